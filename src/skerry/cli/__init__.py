@@ -1,0 +1,1 @@
+"""The `skerry` command: thin commands over the Python client."""

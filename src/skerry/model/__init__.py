@@ -1,0 +1,1 @@
+"""Jobs, resources, clusters and states as typed values. Nothing here does I/O."""
