@@ -1,0 +1,104 @@
+"""Every cluster's verdict on a job, from the same options that decide where it goes."""
+
+from skerry.model.units import counted, format_duration, format_size
+from skerry.scheduler.candidates import refusal_text, wanted, why_never
+from skerry.scheduler.cluster import Cluster
+from skerry.scheduler.options import Option, expected_wait, open_to, option_at
+from skerry.scheduler.queue import Job
+from skerry.scheduler.state import State
+from skerry.scheduler.strategies import key_of, reason_for
+from skerry.scheduler.values import Explanation, Transfer, Verdict
+
+
+def explain(state: State, job: Job, now: float) -> Explanation:
+    options = [option_at(state, job, cluster, gang, now) for cluster, gang in open_to(job)]
+    options.sort(key=lambda option: key_of(state, job, option))
+    verdicts = {cluster: _submitted(state, job, cluster, now) for cluster in job.submissions}
+    if job.promise and job.promise.cluster not in verdicts:
+        verdicts[job.promise.cluster] = _promised(state, job, job.promise.cluster, now)
+    for option in options:
+        verdicts.setdefault(option.cluster, _weighed(state, job, option))
+    rest = [_ruled_out(job, each) for each in state.clusters.values() if each not in verdicts]
+    ranked = (*verdicts.values(), *sorted(rest, key=lambda verdict: verdict.outlook == "never"))
+
+    if not verdicts:
+        if not (job.profile.gangs or job.profile.unseen):
+            return Explanation(
+                None, refusal_text(job.demand, list(state.clusters.values())), ranked
+            )
+        down = [f"{each.cluster} ({each.reason})" for each in rest if each.outlook != "never"]
+        return Explanation(None, f"it waits for {' or '.join(down)}", ranked)
+    best = verdicts[job.running] if job.running else ranked[0]
+    if job.held and job.demand.key in state.jobs:
+        return Explanation((job.target or options[0].cluster).name, "it is held", ranked)
+    if job.submissions or job.promise:
+        return Explanation(best.cluster, best.reason, ranked)
+    return Explanation(best.cluster, _why(state, job, options, best, now), ranked)
+
+
+def _why(state: State, job: Job, options: list[Option], best: Verdict, now: float) -> str:
+    if options[0].fit:
+        return reason_for(job, options[0])
+    parts = [f"{best.cluster} has {best.reason}"]
+    if ahead := len(state.queue.ahead_of(job, now)):
+        parts.append(f"{counted(ahead, 'job')} ahead of it")
+    if roomy := next((option for option in options if option.fit), None):
+        size = format_size(state.files.missing(job.needs_on(roomy.cluster), roomy.cluster.name))
+        parts.append(f"{roomy.cluster.name} has room, but that is not worth moving {size}")
+    return "; ".join(parts)
+
+
+def _transfers(state: State, job: Job, cluster: Cluster) -> tuple[Transfer, ...]:
+    return tuple(state.files.transfer(need, cluster.name) for need in job.needs_on(cluster))
+
+
+def _weighed(state: State, job: Job, option: Option) -> Verdict:
+    cluster = option.cluster
+    transfers = _transfers(state, job, cluster)
+    reason = "room now" if option.fit else _no_room(job, option)
+    if missing := sum(transfer.bytes_to_move for transfer in transfers):
+        reason += f", {format_size(missing)} to move in about {format_duration(option.files_in)}"
+    outlook = "now" if option.fit else "later"
+    return Verdict(cluster.name, outlook, reason, option.starts_in, transfers)  # type: ignore[arg-type]
+
+
+def _no_room(job: Job, option: Option) -> str:
+    cluster = option.cluster
+    if not cluster.accepts_more():
+        return f"its limit of {counted(cluster.view.max_queued or 0, 'job')} already"
+    if job.reserved is cluster:
+        return "nodes reserved for this job, with others still running on them"
+    if cluster.ledger.fit(option.gang, past_fence=True):
+        return "room that is kept for an earlier job"
+    if cluster.name in job.demand.per_cluster:
+        return "no room now"
+    return f"no room now for {wanted(job.demand)}"
+
+
+def _submitted(state: State, job: Job, cluster: Cluster, now: float) -> Verdict:
+    submission, transfers = job.submissions[cluster], _transfers(state, job, cluster)
+    if job.running is cluster:
+        return Verdict(cluster.name, "now", "it is running", 0.0, transfers)
+    if submission.withdrawn:
+        return Verdict(
+            cluster.name, "later", "it is being withdrawn from the queue", None, transfers
+        )
+    if submission.hold.nodes or cluster not in job.profile.gangs:
+        return Verdict(cluster.name, "now", "it is starting", 0.0, transfers)
+    wait = expected_wait(state, job, cluster, job.profile.gangs[cluster], now)
+    return Verdict(cluster.name, "later", f"it stands in {cluster.name}'s queue", wait, transfers)
+
+
+def _promised(state: State, job: Job, cluster: Cluster, now: float) -> Verdict:
+    transfers = _transfers(state, job, cluster)
+    if job.victims:
+        reason = f"it waits for {counted(len(job.victims), 'preempted job')} to stop"
+        return Verdict(cluster.name, "later", reason, None, transfers)
+    seconds, _ = state.files.fetch(job.needs_on(cluster), cluster.name, now)
+    return Verdict(cluster.name, "now", "room is kept for it", seconds, transfers)
+
+
+def _ruled_out(job: Job, cluster: Cluster) -> Verdict:
+    if never := why_never(job.demand, cluster):
+        return Verdict(cluster.name, "never", never)
+    return Verdict(cluster.name, "unavailable", cluster.view.unavailable or "has not answered yet")

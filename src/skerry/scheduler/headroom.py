@@ -1,0 +1,58 @@
+"""The rule of the JCC scheduler's advisor."""
+
+from skerry.scheduler.options import Option
+from skerry.scheduler.queue import Job
+from skerry.scheduler.state import State
+
+STORAGE_WEIGHT = 1.2
+READY_BONUS = 2.0
+
+
+def ratios(option: Option) -> list[tuple[float, float]]:
+    """Available over needed, with its weight, for each resource that the job asks for."""
+    assert option.fit
+    portion, ledger = option.fit.portion, option.cluster.ledger
+    nodes = ledger.nodes.values()
+    found = []
+    if portion.millicpus:
+        found.append((ledger.idle_millicpus / portion.millicpus, 1.0))
+    if portion.devices:
+        found.append((ledger.idle_in(portion.pool) / portion.devices, 1.0))
+    if portion.memory:
+        found.append((sum(max(n.memory, 0) for n in nodes) / portion.memory, STORAGE_WEIGHT))
+    if portion.disk:
+        found.append((sum(max(n.disk, 0) for n in nodes) / portion.disk, STORAGE_WEIGHT))
+    return [(ratio / option.gang.num_nodes, weight) for ratio, weight in found]
+
+
+def level(state: State, option: Option) -> int:
+    """Of a cluster that has room: 1 with room to spare, otherwise 2."""
+    factor = state.policy.headroom_factor
+    return 1 if all(ratio >= factor for ratio, _ in ratios(option)) else 2
+
+
+def resource_score(option: Option) -> float:
+    found = ratios(option)
+    return sum(ratio * weight for ratio, weight in found) / max(len(found), 1)
+
+
+def file_score(state: State, job: Job, option: Option) -> float:
+    """Code, data and image count alike, whatever their sizes."""
+    score = 0.0
+    needs = job.needs_on(option.cluster)
+    for kind in ("code", "input", "image"):
+        transfers = [state.files.transfer(n, option.cluster.name) for n in needs if n.kind == kind]
+        if transfers and all(transfer.action == "none" for transfer in transfers):
+            score += 1 + READY_BONUS
+        elif size := sum(transfer.need.size for transfer in transfers):
+            score += 1 - sum(transfer.bytes_to_move for transfer in transfers) / size
+    return score
+
+
+def rank(state: State, job: Job, option: Option) -> tuple[float, ...]:
+    files, resources = file_score(state, job, option), resource_score(option)
+    at_level = level(state, option)
+    if at_level == 1 and option.cluster is job.target:
+        return (-1,)  # the re-check keeps the early choice
+    scores = (-files, -resources) if at_level == 1 else (-resources, -files)
+    return option.cluster.name != job.demand.producer, at_level, *scores

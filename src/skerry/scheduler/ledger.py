@@ -1,0 +1,217 @@
+"""The room on all of a cluster's nodes: where a gang fits now, and when it should."""
+
+from collections import Counter
+from collections.abc import Iterable
+from heapq import nsmallest
+from math import inf
+from typing import NamedTuple
+
+from skerry.model.accelerators import VENDORS
+from skerry.model.room import Node, Room
+from skerry.scheduler.nodes import Gang, Hold, NodeRoom, Pool, Portion, covers, pools_of
+
+MAX_REMEMBERED = 16384
+
+
+class Fit(NamedTuple):
+    portion: Portion
+    nodes: list[NodeRoom]
+    spare: int = 0  # accelerators that it leaves idle on those nodes
+
+
+class Forecast(NamedTuple):
+    at: float
+    stands_until: float
+    fit: Fit
+
+
+class Ledger:
+    """Nodes are filed by their idle accelerators, so the tightest fit is the first one found.
+
+    Answers are remembered until the room changes: most questions are asked again and again.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, NodeRoom] = {}
+        self.holds: dict[Hold, None] = {}
+        self.totals: Counter[Room] = Counter()  # how many nodes there are of each build
+        self.total_devices = self.total_millicpus = 0
+        self.idle_devices = self.idle_millicpus = 0
+        self.fits: dict[Gang, Fit | None] = {}
+        self._fits_past_fence: dict[Gang, Fit | None] = {}
+        self._forecasts: dict[Gang, Forecast] = {}
+        self._portions: dict[Gang, tuple[Portion, ...]] = {}
+        self._shelves: list[dict[NodeRoom, None]] = []
+        self._filed: dict[NodeRoom, tuple[int, int]] = {}
+
+    def see(self, nodes: Iterable[Node]) -> bool:
+        """Take in the room that others leave us. Says whether the hardware changed."""
+        rebuilt = False
+        gone = dict(self.nodes)
+        for node in nodes:
+            room = gone.pop(node.name, None)
+            if room is None:
+                room = self.nodes[node.name] = NodeRoom(node)
+                rebuilt = True
+                # A job may be adopted before its node is first seen, or outlast its absence.
+                for hold in self.holds:
+                    if node.name in hold.ids:
+                        hold.nodes.append(room)
+                        room.add(hold)
+            elif room.seen is node or room.seen == node:
+                continue
+            else:
+                rebuilt = rebuilt or room.seen.total != node.total
+                room.see(node)
+            self._file(room)
+        for room in gone.values():
+            self._unfile(self.nodes.pop(room.name))
+            for hold in room.holds:
+                hold.nodes.remove(room)
+        if rebuilt or gone:
+            totals = [room.seen.total for room in self.nodes.values()]
+            self.totals = Counter(totals)
+            self.total_devices = sum(len(each.ids) for total in totals for each in total.devices)
+            self.total_millicpus = sum(total.millicpus for total in totals)
+            self._portions.clear()
+        return rebuilt or bool(gone)
+
+    def portions(self, gang: Gang) -> tuple[Portion, ...]:
+        """The ways in which the gang could run here if nothing else did, the preferred first."""
+        known = self._portions.get(gang)
+        if known is None:
+            if len(self._portions) > MAX_REMEMBERED:
+                self._portions.clear()
+            known = self._portions[gang] = tuple(
+                portion
+                for portion in self.alternatives(gang)
+                if self.nodes_that_cover(portion) >= gang.num_nodes
+            )
+        return known
+
+    def alternatives(self, gang: Gang) -> list[Portion]:
+        request = gang.request
+        plain = Portion(request.millicpus, request.memory, request.disk)
+        if not request.accelerators:
+            return [plain]
+        pools = sorted({pool for total in self.totals for pool in pools_of(total)})
+        return [
+            plain._replace(pool=(vendor, model), devices=wanted.count)
+            for wanted in request.accelerators
+            for vendor, model in pools
+            if wanted.accepts(VENDORS[vendor].kind, model)
+        ]
+
+    def nodes_that_cover(self, portion: Portion) -> int:
+        return sum(count for total, count in self.totals.items() if covers(total, portion))
+
+    def idle_in(self, pool: Pool) -> int:
+        return sum(
+            max(node.devices.get(pool, 0), 0) for shelf in self._shelves[1:] for node in shelf
+        )
+
+    def fit(self, gang: Gang, past_fence: bool = False) -> Fit | None:
+        """The fullest nodes that have room, which keeps whole nodes free for large jobs."""
+        known = self._fits_past_fence if past_fence else self.fits
+        if gang not in known:
+            known[gang] = None
+            for portion in self.portions(gang):
+                if found := self.fit_portion(portion, gang.num_nodes, past_fence):
+                    known[gang] = found
+                    break
+        return known[gang]
+
+    def fit_portion(self, portion: Portion, num_nodes: int, past_fence: bool) -> Fit | None:
+        if portion.devices * num_nodes > self.idle_devices:
+            return None
+        nodes, spare = [], 0
+        for idle in range(portion.devices, len(self._shelves)):
+            for node in self._shelves[idle]:
+                if node.fits(portion, past_fence):
+                    nodes.append(node)
+                    spare += idle - portion.devices
+                    if len(nodes) == num_nodes:
+                        return Fit(portion, nodes, spare)
+        return None
+
+    def nodes_with_room(self, portion: Portion) -> list[NodeRoom]:
+        shelves = self._shelves[portion.devices :]
+        return [node for shelf in shelves for node in shelf if node.fits(portion, past_fence=True)]
+
+    def copies(self, gang: Gang) -> int:
+        """How many such gangs fit at once, each rank of one on a different node."""
+        by_pool = {}
+        for portion in reversed(self.portions(gang)):
+            each = sorted(node.copies(portion) for node in self.nodes.values())
+            # Leave out the roomiest nodes in turn: none can give a gang more than one rank.
+            by_pool[portion.pool] = min(
+                sum(each[: len(each) - out]) // (gang.num_nodes - out)
+                for out in range(gang.num_nodes)
+            )
+        return sum(by_pool.values())
+
+    def forecast(self, gang: Gang, now: float) -> Forecast:
+        """The nodes that should have room first. The gang must be able to run here."""
+        known = self._forecasts.get(gang)
+        if known is None or known.stands_until <= now:
+            known = self._forecasts[gang] = min(
+                (
+                    forecast_on(self.nodes.values(), portion, gang.num_nodes, now)
+                    for portion in self.portions(gang)
+                ),
+                key=lambda forecast: forecast.at,
+            )
+        return known
+
+    def take(self, hold: Hold, nodes: Iterable[NodeRoom]) -> None:
+        self.holds[hold] = None
+        hold.nodes = list(nodes)
+        for node in hold.nodes:
+            node.add(hold)
+            self._file(node)
+
+    def release(self, hold: Hold) -> None:
+        self.holds.pop(hold, None)
+        for node in hold.nodes:
+            node.remove(hold)
+            self._file(node)
+        hold.nodes = []
+
+    def fence(self, nodes: Iterable[NodeRoom], portion: Portion | None) -> None:
+        for node in nodes:
+            node.fence = portion
+        self.fits.clear()
+
+    def _file(self, node: NodeRoom) -> None:
+        self._unfile(node)
+        devices, millicpus = self._filed[node] = node.idle_devices, max(node.millicpus, 0)
+        self.idle_devices += devices
+        self.idle_millicpus += millicpus
+        while len(self._shelves) <= devices:
+            self._shelves.append({})
+        if devices or millicpus or not node.holds:
+            self._shelves[devices][node] = None
+
+    def _unfile(self, node: NodeRoom) -> None:
+        if filed := self._filed.pop(node, None):
+            self.idle_devices -= filed[0]
+            self.idle_millicpus -= filed[1]
+            self._shelves[filed[0]].pop(node, None)
+        self.fits.clear()
+        self._fits_past_fence.clear()
+        self._forecasts.clear()
+
+
+def forecast_on(
+    nodes: Iterable[NodeRoom], portion: Portion, num_nodes: int, now: float
+) -> Forecast:
+    times: list[tuple[float, int, NodeRoom]] = []
+    stands_until = inf
+    for node in nodes:
+        at, until = node.forecast(portion, now)
+        if until < stands_until:
+            stands_until = until
+        if at < inf or node.could_hold(portion):
+            times.append((at, len(times), node))
+    first = nsmallest(num_nodes, times)
+    return Forecast(first[-1][0], stands_until, Fit(portion, [node for _, _, node in first]))

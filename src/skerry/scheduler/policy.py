@@ -1,0 +1,37 @@
+"""Every number that the scheduler's choices depend on. Times are in seconds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    # The order of the queue. With None, `soonest` is fair and the other strategies are fifo.
+    order: Literal["fair", "fifo"] | None = None
+    size_handicap: float = 4.0  # how much later a job counts for each predicted device-second
+    max_size_handicap: float = 3 * DAY
+    share_handicap: float = DAY  # how much later it counts if its tenant had all recent use
+    share_half_life: float = 6 * HOUR
+
+    # Files.
+    charge_per_gb: float = 10.0  # the wait that moving a gigabyte has to save
+    link_speed: float = 100e6  # bytes a second, until a transfer has been seen
+    brief_promise: float = 5.0  # `soonest` keeps room for files that are this near
+    long_promise: float = 900.0  # the other strategies choose by free room, so they keep it
+
+    # Backfill.
+    run_time: float = 600.0  # the guess for a job when nothing at all is known
+    backfill_margin: float = 2.0  # a job passes a reservation if it could run this many times over
+    max_misses: int = 6  # a reservation that came due this often lets nothing pass
+    lookahead: int = 200  # how many jobs of one lane may decline room before the lane is left
+
+    # Engines with queues.
+    engine_wait: float = 600.0  # the guess for an engine's queue, until one has been seen
+    engine_patience: float = 60.0  # how long an engine that has room may take to start a job
+    max_standing: int = 500  # our pending jobs in an engine that states no limit
+    standing_handicap: float = 600.0  # jobs in no engine's queue get free room first
+
+    headroom_factor: float = 1.5

@@ -1,0 +1,138 @@
+"""The waiting jobs, and their order.
+
+The simple model is one list, sorted by priority and then by the time that each job counts as
+submitted: its real one plus a bounded handicap, so that age wins in the end. Handicaps change with
+every event, so the list is kept as lanes of jobs that share theirs, and merged when it is walked.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from dataclasses import dataclass, field
+from math import inf
+
+from skerry.scheduler.candidates import Profile
+from skerry.scheduler.cluster import Cluster
+from skerry.scheduler.history import FairShare, Family, RunTimes
+from skerry.scheduler.nodes import Hold
+from skerry.scheduler.policy import Policy
+from skerry.scheduler.values import Demand, Need
+
+Rank = tuple[int, float, int]
+
+
+@dataclass(slots=True, eq=False)
+class Submission:
+    """A job in an engine's hands."""
+
+    hold: Hold  # on no node while it stands in the queue
+    sent_at: float
+    waits: bool = False
+    races: bool = False
+    withdrawn: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Promise:
+    """Room that is kept for a job while its files arrive, or others make way."""
+
+    cluster: Cluster
+    hold: Hold
+    until: float
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    demand: Demand
+    profile: Profile
+    families: tuple[Family, ...]
+    number: int
+    held: bool = False
+    lane: "Lane | None" = None
+
+    target: Cluster | None = None  # its early placement
+    work: float = 0.0  # what it adds to the target's backlog
+    ticket: float = 0.0  # the target's `work_in` when it joined
+    inbound: float = 0.0  # what it adds to the target's `inbound`
+    promise: Promise | None = None
+    reserved: Cluster | None = None
+    misses: int = 0  # how often its reservation came due in vain
+
+    submissions: dict[Cluster, Submission] = field(default_factory=dict)
+    running: Cluster | None = None
+    charged: float = 0.0  # what it adds to its tenant's use
+    let_down_by: frozenset[Cluster] = frozenset()  # engines that showed room and did not start it
+    victims: "tuple[Job, ...]" = ()
+    makes_way_for: "list[Job] | None" = None  # a list once it has been preempted
+
+    def needs_on(self, cluster: Cluster) -> tuple[Need, ...]:
+        return self.demand.shape_on(cluster.name).needs
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    key: tuple[object, ...]
+    jobs: list[tuple[float, int, Job]] = field(default_factory=list)
+
+    def after(self, job: Job) -> Job | None:
+        at = bisect_right(self.jobs, (job.demand.submitted_at, job.number, job))
+        return self.jobs[at][2] if at < len(self.jobs) else None
+
+
+class Queue:
+    def __init__(self, policy: Policy, run_times: RunTimes, shares: FairShare) -> None:
+        self._policy = policy
+        self._run_times = run_times
+        self._shares = shares
+        self.lanes: dict[Profile, dict[tuple[object, ...], Lane]] = {}
+
+    def add(self, job: Job) -> None:
+        self.remove(job)
+        demand = job.demand
+        key = demand.priority, demand.strategy, job.families[0], tuple(job.submissions)
+        lanes = self.lanes.setdefault(job.profile, {})
+        job.lane = lanes.get(key) or lanes.setdefault(key, Lane(key))
+        insort(job.lane.jobs, (demand.submitted_at, job.number, job))
+
+    def remove(self, job: Job) -> None:
+        if lane := job.lane:
+            job.lane = None
+            del lane.jobs[bisect_left(lane.jobs, (job.demand.submitted_at, job.number))]
+            if not lane.jobs:
+                del self.lanes[job.profile][lane.key]
+                if not self.lanes[job.profile]:
+                    del self.lanes[job.profile]
+
+    def heads(self) -> list[Job]:
+        return [lane.jobs[0][2] for lanes in self.lanes.values() for lane in lanes.values()]
+
+    def predict(self, job: Job) -> float:
+        return self._run_times.predict(job.families, job.demand.time_limit)
+
+    def rank(self, job: Job, now: float) -> Rank:
+        demand, policy = job.demand, self._policy
+        counts_from = demand.submitted_at
+        if job.submissions:
+            counts_from += policy.standing_handicap
+        if policy.order == "fair" or (policy.order is None and demand.strategy == "soonest"):
+            size = job.profile.gang.weight * self.predict(job)
+            # Close to proportional for small jobs, and never past the bound.
+            counts_from += 1 / (
+                1 / (policy.size_handicap * size + 1e-9) + 1 / policy.max_size_handicap
+            )
+            counts_from += policy.share_handicap * self._shares.share(demand.tenant, now)
+        return -demand.priority, counts_from, job.number
+
+    def ahead_of(self, job: Job, now: float) -> list[Job]:
+        """The jobs that come first and wait for one of the same clusters."""
+        priority, counts_from, number = self.rank(job, now)
+        ahead: list[Job] = []
+        for head in self.heads():
+            if head.lane and head.profile.gangs.keys() & job.profile.gangs.keys():
+                theirs, head_counts_from, _ = self.rank(head, now)
+                if theirs <= priority:
+                    handicap = head_counts_from - head.demand.submitted_at
+                    before = counts_from - handicap if theirs == priority else inf
+                    if head.lane is job.lane:
+                        before = job.demand.submitted_at
+                    end = bisect_left(head.lane.jobs, (before, number))
+                    ahead += [entry[2] for entry in head.lane.jobs[:end]]
+        return ahead
