@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from skerry.model.room import Devices, Node, Room
 from skerry.scheduler.ledger import Fit, Ledger
-from skerry.scheduler.nodes import Gang, Hold, Portion, pools_of
+from skerry.scheduler.nodes import SIZE_CLASSES, Gang, Hold, Portion, pools_of
 from skerry.scheduler.policy import Policy
 from skerry.scheduler.values import ClusterView
 
@@ -37,6 +37,7 @@ class Cluster:
         self.awaited: dict[str, dict[Job, None]] = {}  # the same, by the key of each need
         self.inbound = 0.0  # the share of it that those whose files are on the way will want
         self.work_in = self.work_out = 0.0  # their work, in seconds of the whole cluster
+        self.backlog = [0.0] * SIZE_CLASSES  # what is left of it, by the size of the gang
 
         self.sent: dict[Job, None] = {}  # handed to its engine, and not known to have started
         self.running: dict[Job, None] = {}

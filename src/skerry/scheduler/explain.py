@@ -40,7 +40,7 @@ def _why(state: State, job: Job, options: list[Option], best: Verdict, now: floa
     if options[0].fit:
         return reason_for(job, options[0])
     parts = [f"{best.cluster} has {best.reason}"]
-    if ahead := len(state.queue.ahead_of(job, now)):
+    if ahead := state.queue.ahead_of(job, now):
         parts.append(f"{counted(ahead, 'job')} ahead of it")
     if roomy := next((option for option in options if option.fit), None):
         size = format_size(state.files.missing(job.needs_on(roomy.cluster), roomy.cluster.name))

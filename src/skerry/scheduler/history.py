@@ -15,6 +15,7 @@ class RunTimes:
 
     def __init__(self, policy: Policy) -> None:
         self._default = policy.run_time
+        self._news = policy.news
         self._means: dict[Family, tuple[float, int]] = {}
 
     def families(self, tenant: str, user: str, name: str, weight: float) -> tuple[Family, ...]:
@@ -30,7 +31,10 @@ class RunTimes:
     def learn(self, families: tuple[Family, ...], run_time: float) -> None:
         for family in families:
             mean, runs = self._means.pop(family, (0.0, 0))
-            self._means[family] = mean + (run_time - mean) * max(NEWS, 1 / (runs + 1)), runs + 1
+            self._means[family] = (
+                mean + (run_time - mean) * max(self._news, 1 / (runs + 1)),
+                runs + 1,
+            )
         while len(self._means) > MAX_FAMILIES:
             del self._means[next(iter(self._means))]
 

@@ -9,6 +9,7 @@ from skerry.model.room import Devices, Node, Request, Room
 
 Pool = tuple[str, str]  # a vendor and a model
 NO_POOL: Pool = ("", "")
+SIZE_CLASSES = 8
 CPUS_PER_DEVICE = 16  # what an accelerator is worth, where unlike jobs are compared
 
 
@@ -20,13 +21,16 @@ class Gang:
     num_nodes: int
     devices: int  # on each node, of the first alternative
     weight: float  # the whole gang, in accelerators
+    size_class: int  # by powers of two
 
 
 @lru_cache(maxsize=16384)
 def gang_of(request: Request, num_nodes: int) -> Gang:
     devices = request.accelerators[0].count if request.accelerators else 0
     weight = num_nodes * (devices or request.millicpus / 1000 / CPUS_PER_DEVICE)
-    return Gang(request, num_nodes, devices, weight)
+    return Gang(
+        request, num_nodes, devices, weight, min(int(weight).bit_length(), SIZE_CLASSES - 1)
+    )
 
 
 class Portion(NamedTuple):

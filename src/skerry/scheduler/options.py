@@ -69,6 +69,8 @@ def option_at(state: State, job: Job, cluster: Cluster, gang: Gang, now: float) 
             option.fit = None  # others' files are already on their way to that room
     if option.fit is None:
         option.room_in = expected_wait(state, job, cluster, gang, now)
+        if option.charge:
+            option.charge += option.room_in * (state.policy.doubt - 1)
     return option
 
 
@@ -77,8 +79,9 @@ def expected_wait(state: State, job: Job, cluster: Cluster, gang: Gang, now: flo
     room_in = cluster.ledger.forecast(gang, now).at - now
     if room_in == inf or cluster in job.let_down_by:
         room_in = cluster.engine_wait
-    joined = job.ticket if job.target is cluster else cluster.work_in
-    ahead = max(joined - cluster.work_out, 0)
+    ahead = sum(cluster.backlog[: gang.size_class + 1])
+    if job.target is cluster:
+        ahead = max(min(ahead - job.work, job.ticket - cluster.work_out), 0)
     if cluster.has_queue:
         submission = job.submissions.get(cluster)
         if submission:

@@ -14,10 +14,20 @@ class Policy:
     size_handicap: float = 4.0  # how much later a job counts for each predicted device-second
     max_size_handicap: float = 3 * DAY
     share_handicap: float = DAY  # how much later it counts if its tenant had all recent use
-    share_half_life: float = 6 * HOUR
+    middling_size: float = 3600.0
+    least_size: float = 0.01
+    greatest_size: float = 1e6
+    alpha: float = 1.0
+    share_floor: float = 0.25
+    hs: float = 3600.0
+    doubt: float = 20.0
+    news: float = 0.05
+    logmean: bool = False
+    lind: float = 0.0
+    share_half_life: float = DAY
 
     # Files.
-    charge_per_gb: float = 10.0  # the wait that moving a gigabyte has to save
+    charge_per_gb: float = 30.0  # the wait that moving a gigabyte has to save
     link_speed: float = 100e6  # bytes a second, until a transfer has been seen
     brief_promise: float = 5.0  # `soonest` keeps room for files that are this near
     long_promise: float = 900.0  # the other strategies choose by free room, so they keep it

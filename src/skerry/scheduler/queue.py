@@ -7,7 +7,6 @@ every event, so the list is kept as lanes of jobs that share theirs, and merged 
 
 from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
-from math import inf
 
 from skerry.scheduler.candidates import Profile
 from skerry.scheduler.cluster import Cluster
@@ -108,31 +107,32 @@ class Queue:
         return self._run_times.predict(job.families, job.demand.time_limit)
 
     def rank(self, job: Job, now: float) -> Rank:
-        demand, policy = job.demand, self._policy
-        counts_from = demand.submitted_at
-        if job.submissions:
-            counts_from += policy.standing_handicap
-        if policy.order == "fair" or (policy.order is None and demand.strategy == "soonest"):
-            size = job.profile.gang.weight * self.predict(job)
-            # Close to proportional for small jobs, and never past the bound.
-            counts_from += 1 / (
-                1 / (policy.size_handicap * size + 1e-9) + 1 / policy.max_size_handicap
-            )
-            counts_from += policy.share_handicap * self._shares.share(demand.tenant, now)
-        return -demand.priority, counts_from, job.number
+        """The least goes first."""
+        head_start, pace = self._ageing(job, now)
+        return -job.demand.priority, (job.demand.submitted_at - now - head_start) * pace, job.number
 
-    def ahead_of(self, job: Job, now: float) -> list[Job]:
-        """The jobs that come first and wait for one of the same clusters."""
-        priority, counts_from, number = self.rank(job, now)
-        ahead: list[Job] = []
-        for head in self.heads():
-            if head.lane and head.profile.gangs.keys() & job.profile.gangs.keys():
-                theirs, head_counts_from, _ = self.rank(head, now)
-                if theirs <= priority:
-                    handicap = head_counts_from - head.demand.submitted_at
-                    before = counts_from - handicap if theirs == priority else inf
-                    if head.lane is job.lane:
-                        before = job.demand.submitted_at
-                    end = bisect_left(head.lane.jobs, (before, number))
-                    ahead += [entry[2] for entry in head.lane.jobs[:end]]
-        return ahead
+    def _ageing(self, job: Job, now: float) -> tuple[float, float]:
+        """The age that it starts with, and what a second of age counts for. Alike in a lane."""
+        demand, policy = job.demand, self._policy
+        head_start = -policy.standing_handicap if job.submissions else 0.0
+        if policy.order == "fifo" or (policy.order is None and demand.strategy != "soonest"):
+            return head_start, 1 / policy.middling_size
+        run_time = self.predict(job)
+        size = job.profile.gang.weight * run_time + policy.least_size
+        use = policy.share_floor + self._shares.share(demand.tenant, now)
+        pace = (size**-policy.alpha + policy.greatest_size**-policy.alpha) / use
+        if policy.lind:
+            pace = size**-policy.alpha / use + policy.greatest_size**-policy.alpha / use ** (
+                1 - policy.lind
+            )
+        return head_start + min(run_time, policy.hs), pace
+
+    def ahead_of(self, job: Job, now: float) -> int:
+        """How many jobs come first and wait for one of the same clusters."""
+        rank = self.rank(job, now)
+        return sum(
+            bisect_left(lane.jobs, rank, key=lambda entry: self.rank(entry[2], now))
+            for profile, lanes in self.lanes.items()
+            if profile.gangs.keys() & job.profile.gangs.keys()
+            for lane in lanes.values()
+        )

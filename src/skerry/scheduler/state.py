@@ -90,6 +90,7 @@ class State:
             share = cluster.share(job.profile.gangs[cluster])
             job.ticket, job.work = cluster.work_in, share * self.queue.predict(job)
             cluster.work_in += job.work
+            cluster.backlog[job.profile.gang.size_class] += job.work
             if not self.files.ready(needs, cluster.name):
                 job.inbound = share
                 cluster.inbound += share
@@ -105,9 +106,11 @@ class State:
             del cluster.placed[job]
             self.arrived(job, cluster)
             cluster.work_out += job.work
+            cluster.backlog[job.profile.gang.size_class] -= job.work
             job.work = 0.0
             if not cluster.placed:
                 cluster.work_in = cluster.work_out = cluster.inbound = 0.0
+                cluster.backlog = [0.0] * len(cluster.backlog)
             for need in job.needs_on(cluster):
                 waiting = cluster.awaited.get(need.key, {})
                 waiting.pop(job, None)

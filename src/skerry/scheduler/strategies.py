@@ -44,6 +44,7 @@ BY_ROOM: dict[str, tuple[Callable[[State, Job, Option], Key], str]] = {
     "weighted": (_weighted, "it has the greatest weight of those with room"),
     "random": (_random, "it was drawn from those with room"),
 }
+STRATEGIES = ("soonest", *BY_ROOM, "replicate")
 
 
 def key_of(state: State, job: Job, option: Option) -> Key:

@@ -1,0 +1,1 @@
+"""Traces in, figures out, through the same scheduler that the server runs."""
