@@ -117,6 +117,8 @@ class Storage:
         backend, path = self._locate(uri)
         if isinstance(content, str):
             content = content.encode()
+        if content is None:  # BytesIO would take it, and an object would be emptied
+            raise TypeError("put takes bytes, text or a binary file, not None")
         source = content if hasattr(content, "read") else io.BytesIO(content)
         started = perf_counter_ns()
         try:
@@ -144,18 +146,20 @@ class Storage:
         self,
         uri: Uri,
         *,
+        prefix: str = "",
         recursive: bool = False,
         page_size: int | None = None,
         marker: bool = False,
     ) -> Iterator[Entry]:
         """Yield what is in a folder, by name. A folder that does not exist is an empty one.
 
-        With `marker`, the empty object that consoles make to stand for it comes too, named "".
+        `prefix` keeps the names that start with it. With `marker`, the empty object that consoles
+        make to stand for the folder comes too, with an empty name.
         """
         backend, path = self._locate(uri)
         waited, resumed = 0, perf_counter_ns()
         try:
-            for entry in backend.list(path, recursive, page_size):
+            for entry in backend.list(path, prefix, recursive, page_size):
                 if entry.name or marker:
                     waited += perf_counter_ns() - resumed
                     try:

@@ -117,9 +117,12 @@ class LocalFiles:
             raise NotFoundError(f"{file}: Is a directory")
         return Entry(os.path.basename(file), status.st_size, status.st_mtime)
 
-    def list(self, path: str, recursive: bool, page_size: int | None) -> Iterator[Entry]:
+    def list(
+        self, path: str, prefix: str, recursive: bool, page_size: int | None
+    ) -> Iterator[Entry]:
         with _explained(folder := self._file(path) or "."):
-            yield from _walk(folder, "", recursive, frozenset())
+            entries = _walk(folder, "", recursive, frozenset())
+            yield from (entry for entry in entries if entry.name.startswith(prefix))
 
     def delete(self, path: str) -> None:
         with _explained(file := self._writable(path)):

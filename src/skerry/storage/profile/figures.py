@@ -64,3 +64,10 @@ def format_size(size: float, gap: str = " ") -> str:
             break
         size /= 1024
     return f"{size:.1f}{gap}{unit}"
+
+
+def format_duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= length:
+            return f"{seconds / length:.1f} {unit}"
+    return "0 s"

@@ -113,7 +113,7 @@ def _title(backend: str) -> str:
     kind, _, name = backend.partition(":")
     classes = {"s3": "S3Client", "local": "DFS", "input": "DFS", "cache": "MC"}
     if kind not in classes:  # a user's own ClientStat, which brings its title
-        return backend
+        return name or kind
     names = {"s3": "default", "local": os.uname().nodename}
     return f"{classes[kind]}({name or names.get(kind, kind)}, id: {os.getpid()})"
 

@@ -10,9 +10,9 @@ import threading
 import time
 
 from skerry.storage.profile.figures import sum_by_key
+from skerry.storage.profile.reports import VERSION
 from skerry.storage.profile.table import PUBLISHED_AT, PUBLISHED_CALLS, TABLE
 
-VERSION = 1
 INTERVAL = 2.0
 _FOLDER = os.environ.get("SKERRY_PROFILE_DIR")
 

@@ -44,8 +44,8 @@ class S3Objects:
     def _read(
         self, operation: str, path: str, start: int, stop: int | None, pinned: str = ""
     ) -> Fetch:
-        found = yield from download(self.service, operation, path, start, stop, pinned=pinned)
-        return found.data or b"", self.meter
+        data, _ = yield from download(self.service, operation, path, start, stop, pinned=pinned)
+        return data or b"", self.meter
 
     def open(self, path: str) -> BinaryIO:
         entry = self.stat(path)
@@ -68,10 +68,12 @@ class S3Objects:
             etag_of(response) or None,
         )
 
-    def list(self, path: str, recursive: bool, page_size: int | None) -> Iterator[Entry]:
+    def list(
+        self, path: str, prefix: str, recursive: bool, page_size: int | None
+    ) -> Iterator[Entry]:
         from skerry.storage.s3.listing import list_folder
 
-        return list_folder(self.service, path, recursive, page_size)
+        return list_folder(self.service, path, prefix, recursive, page_size)
 
     def delete(self, path: str) -> None:
         self.service.require_key(path)
@@ -103,4 +105,4 @@ class S3Objects:
 
 
 def _has_length(response: Response) -> bool:
-    return (response.header(b"content-length") or "").isdecimal()
+    return response.status == 200 and (response.header(b"content-length") or "").isdecimal()

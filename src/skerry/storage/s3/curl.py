@@ -37,6 +37,7 @@ class Request:
     headers: tuple[str, ...] = ()
     body: bytes | None = None
     delay: float = 0.0  # seconds to wait before sending
+    into: memoryview | None = None  # where the body of a 206 goes, in place of the response
 
 
 @dataclass(slots=True)
@@ -45,6 +46,7 @@ class Response:
     head: bytes
     body: bytes
     failure: tuple[int, str] = (0, "")  # libcurl's code and message
+    placed: int = 0  # bytes written to the request's `into`
 
     def header(self, name: bytes) -> str | None:
         """The value of the header whose lower-case name is given."""
@@ -64,8 +66,10 @@ class Handle(pycurl.Curl):
         self._method = ""
         self._headers: tuple[str, ...] | None = None
         self._head: list[bytes] = []
-        self._body = io.BytesIO()
-        self._source = io.BytesIO()
+        self._chunks: list[bytes] = []
+        self._into: memoryview | None = None
+        self._placed = 0
+        self._source: io.BytesIO | None = None
 
     def prepare(self, request: Request) -> None:
         if request.signing is not self._signing or request.method != self._method:
@@ -74,22 +78,36 @@ class Handle(pycurl.Curl):
             self.setopt(pycurl.HTTPHEADER, [*request.headers, "Expect:"])
             self._headers = request.headers
         self.setopt(pycurl.URL, request.url)
-        self._head.clear()
-        # The callbacks are methods written in C, so no Python code runs during a transfer.
-        self._body = io.BytesIO()
-        self.setopt(pycurl.WRITEFUNCTION, self._body.write)
+        if request.into is not None:
+            self._into = request.into
+            self.setopt(pycurl.WRITEFUNCTION, self._place)
         if request.body is not None:
             self._source = io.BytesIO(request.body)
             self.setopt(pycurl.READFUNCTION, self._source.read)
             self.setopt(pycurl.INFILESIZE_LARGE, len(request.body))
 
     def response(self, code: int = 0, message: str = "") -> Response:
-        body = self._body.getvalue()
-        self._body.close()  # an idle handle should not keep a large object alive
-        self._source.close()
-        if code:
-            return Response(0, b"", b"", (code, message))
-        return Response(self.getinfo(pycurl.RESPONSE_CODE), b"".join(self._head), body)
+        """Hand over what came, and let go of it: an idle handle should keep no object alive."""
+        status = 0 if code else self.getinfo(pycurl.RESPONSE_CODE)
+        head, body = b"".join(self._head), b"".join(self._chunks)
+        response = Response(status, head, body, (code, message), self._placed)
+        self._head.clear()
+        self._chunks.clear()
+        if self._into is not None:
+            self._into, self._placed = None, 0
+            self.setopt(pycurl.WRITEFUNCTION, self._chunks.append)
+        if self._source:
+            self._source.close()
+            self._source = None
+        return response
+
+    def _place(self, chunk: bytes) -> None:
+        end = self._placed + len(chunk)
+        if self._into is not None and end <= len(self._into) and self._head[0][9:12] == b"206":
+            self._into[self._placed : end] = chunk
+            self._placed = end
+        else:
+            self._chunks.append(chunk)
 
     def _configure(self, signing: Signing, method: str, uploads: bool) -> None:
         self._signing = self._headers = None
@@ -97,7 +115,9 @@ class Handle(pycurl.Curl):
         options: dict[int, Any] = {
             pycurl.CUSTOMREQUEST: method,
             pycurl.NOBODY: method == "HEAD",
+            # These are written in C, so no Python code runs during an ordinary transfer.
             pycurl.HEADERFUNCTION: self._head.append,
+            pycurl.WRITEFUNCTION: self._chunks.append,
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.PATH_AS_IS: not signing.keys,
             pycurl.NOSIGNAL: True,

@@ -4,24 +4,24 @@ The first request asks for no more than one part. A small object is then already
 HEAD before it; for a large one the answer gives the size, and the other parts come in parallel.
 """
 
-import io
 import re
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from skerry.storage.errors import ObjectChangedError, StorageError
+from skerry.storage.s3.buffers import allocate
 from skerry.storage.s3.curl import Response
 from skerry.storage.s3.exchange import Exchange, run_many
 from skerry.storage.s3.service import Service, etag_of
 
-PART_SIZE = 8 << 20
+FIRST_PART_SIZE = 2 << 20
+PART_SIZE = 16 << 20
 PARALLEL_PARTS = 8
-_CONTENT_RANGE = re.compile(rb"\ncontent-range: *bytes (\d+)-(\d+)/(\d+)", re.IGNORECASE)
+# For the tail of an empty object, MinIO says "bytes 0--1/0".
+_CONTENT_RANGE = re.compile(rb"\ncontent-range: *bytes (\d+)-(-?\d+)/(\d+)", re.IGNORECASE)
 
-
-class Download(NamedTuple):
-    data: bytes | None  # None if the object still has the etag that the caller holds
-    response: Response
+# The bytes, or None if the object still has the etag that the caller holds; and the first answer.
+Download = tuple[bytes | None, Response]
 
 
 def _extent(response: Response) -> tuple[int, int, int] | None:
@@ -41,15 +41,14 @@ def _is_whole(start: int, stop: int | None, response: Response) -> bool:
         return False
     first, last, size = extent
     wanted = slice(start, stop).indices(size)[:2]
-    return (first, last) == wanted and len(response.body) == last - first
+    return (first, last) == wanted and len(response.body) + response.placed == last - first
 
 
-def _ask(
-    service: Service, operation: str, path: str, start: int, stop: int | None, *conditions: str
-) -> Exchange[Response]:
-    span = f"Range: bytes={start}" if stop is None else f"Range: bytes={start}-{stop - 1}"
-    check = partial(_is_whole, start, stop)
-    return service.call(operation, "GET", path, headers=(span, *conditions), is_whole=check)
+@lru_cache(maxsize=1)  # nearly every read asks for the same first part
+def _range(start: int, stop: int | None) -> tuple[tuple[str, ...], Callable[[Response], bool]]:
+    """The header that asks for a range, and the test of its answer."""
+    span = f"{start}" if stop is None else f"{start}-{stop - 1}"
+    return (f"Range: bytes={span}",), partial(_is_whole, start, stop)
 
 
 def download(
@@ -64,30 +63,32 @@ def download(
 ) -> Exchange[Download]:
     """Return `object[start:stop]`. It must have the etag `pinned`, and is not sent if `held`."""
     service.require_key(path)
-    conditions = [f'If-Match: "{pinned}"'] if pinned else []
-    if held:
-        conditions.append(f'If-None-Match: "{held}"')
-    first: tuple[int, int | None]
     if start < 0:
-        first = start, None
+        headers, is_whole = _range(start, None)
     elif stop is None or stop < 0:
-        first = start, start + PART_SIZE
+        headers, is_whole = _range(start, start + FIRST_PART_SIZE)
     else:
-        first = start, max(min(stop, start + PART_SIZE), start + 1)
-    response = yield from _ask(service, operation, path, *first, *conditions)
+        headers, is_whole = _range(start, max(min(stop, start + FIRST_PART_SIZE), start + 1))
+    if pinned:
+        headers += (f'If-Match: "{pinned}"',)
+    if held:
+        headers += (f'If-None-Match: "{held}"',)
+    response = yield from service.call(operation, "GET", path, headers=headers, is_whole=is_whole)
     if response.status == 304:
         if not held:
             raise StorageError(f"{service.uri(path)}: 'not modified', though no copy was offered")
-        return Download(None, response)
+        return None, response
     if response.status == 416:  # an empty object, or a slice past the end
-        return Download(b"", response)
+        return b"", response
     if pinned:
         _require_etag(service, path, response, pinned)
+    if not start and stop is None and len(response.body) < FIRST_PART_SIZE:
+        return response.body, response
     offset, reached, size = _extent(response) or (0, 0, 0)
     start, stop, _ = slice(start, stop).indices(size)
     if stop <= reached:
-        return Download(response.body[start - offset : max(stop - offset, 0)], response)
-    return Download(_with_other_parts(service, operation, path, response, reached, stop), response)
+        return response.body[start - offset : max(stop - offset, 0)], response
+    return _with_other_parts(service, operation, path, response, start, stop), response
 
 
 def _require_etag(service: Service, path: str, response: Response, etag: str) -> None:
@@ -100,18 +101,26 @@ def _with_other_parts(
     service: Service, operation: str, path: str, first: Response, start: int, stop: int
 ) -> bytes:
     etag = etag_of(first)
-    conditions = [f'If-Match: "{etag}"'] if etag else []
+    condition = (f'If-Match: "{etag}"',) if etag else ()
 
-    def part(offset: int) -> Exchange[bytes]:
+    def fill(whole: memoryview, offset: int) -> Exchange[None]:
         end = min(offset + PART_SIZE, stop)
-        response = yield from _ask(service, operation, path, offset, end, *conditions)
-        _require_etag(service, path, response, etag)
-        data = response.body if response.status == 206 else response.body[offset:end]
-        if len(data) != end - offset:
-            raise ObjectChangedError(f"{service.uri(path)} shrank while it was being read")
-        return data
+        headers, is_whole = _range(offset, end)
+        with whole[offset - start : end - start] as part:
+            response = yield from service.call(
+                operation, "GET", path, headers=headers + condition, is_whole=is_whole, into=part
+            )
+            _require_etag(service, path, response, etag)
+            rest = response.body[offset:end] if response.status == 200 else response.body
+            if response.status == 416 or response.placed + len(rest) != len(part):
+                raise ObjectChangedError(f"{service.uri(path)} shrank while it was being read")
+            part[response.placed :] = rest
 
-    whole = io.BytesIO()
-    whole.write(first.body)
-    whole.writelines(run_many(map(part, range(start, stop, PART_SIZE)), PARALLEL_PARTS))
-    return whole.getvalue()
+    buffer = allocate(stop - start)
+    with buffer.getbuffer() as whole:
+        whole[: len(first.body)] = first.body
+        offsets = range(start + len(first.body), stop, PART_SIZE)
+        parts = (fill(whole, offset) for offset in offsets)
+        for _ in run_many(parts, PARALLEL_PARTS, ahead=len(offsets)):
+            pass
+    return buffer.getvalue()

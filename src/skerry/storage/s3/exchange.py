@@ -25,7 +25,8 @@ def run(exchange: Exchange[T]) -> T:
         while True:
             request = exchange.send(_perform(request))
     except StopIteration as finished:
-        return cast("T", finished.value)
+        result: T = finished.value
+        return result
 
 
 def _perform(request: Request) -> Response:
@@ -35,14 +36,15 @@ def _perform(request: Request) -> Response:
         handle = idle_handles.pop()
     except IndexError:
         handle = Handle()
+    handle.prepare(request)
     try:
-        handle.prepare(request)
         handle.perform()
-        return handle.response()
     except pycurl.error as error:
-        return handle.response(*error.args)
-    finally:
-        idle_handles.append(handle)
+        response = handle.response(*error.args)
+    else:
+        response = handle.response()
+    idle_handles.append(handle)  # not after an interruption, which leaves half an answer in it
+    return response
 
 
 @dataclass(eq=False)

@@ -13,13 +13,13 @@ from skerry.storage.s3.service import Service
 
 
 def list_folder(
-    service: Service, path: str, recursive: bool, page_size: int | None
+    service: Service, path: str, prefix: str, recursive: bool, page_size: int | None
 ) -> Iterator[Entry]:
     """The folder's own marker, an empty object that consoles make, comes with the empty name."""
-    bucket, _, prefix = path.partition("/")
-    if prefix and not prefix.endswith("/"):
-        prefix += "/"
-    query = {"list-type": "2", "encoding-type": "url", "prefix": prefix}
+    bucket, _, folder = path.partition("/")
+    if folder and not folder.endswith("/"):
+        folder += "/"
+    query = {"list-type": "2", "encoding-type": "url", "prefix": folder + prefix}
     if not recursive:
         query["delimiter"] = "/"
     if page_size:
@@ -31,7 +31,7 @@ def list_folder(
         document = run(call).body
         try:
             page = ElementTree.fromstring(document)
-            entries = sorted(_entries(page, prefix), key=lambda entry: entry.name)
+            entries = sorted(_entries(page, folder), key=lambda entry: entry.name)
         except (ElementTree.ParseError, ValueError) as error:
             raise StorageError(f"{service.uri(path)}: unreadable listing: {error}") from error
         yield from entries
@@ -40,7 +40,7 @@ def list_folder(
         if token := page.findtext("{*}NextContinuationToken"):
             cursor = {"continuation-token": token}
         else:  # an old Ceph, which answers in the first version of the protocol
-            last = prefix + entries[-1].name if entries else ""
+            last = folder + entries[-1].name if entries else ""
             cursor = {"marker": _decoder(page)(page.findtext("{*}NextMarker", "")) or last}
         if (position := tuple(cursor.items())) in cursors_seen:
             raise StorageError(f"{service.uri(path)}: the server's listing goes round in a circle")
@@ -55,15 +55,15 @@ def _decoder(page: ElementTree.Element) -> Callable[[str], str]:
     return unquote_plus if page.findtext("{*}EncodingType") == "url" else str
 
 
-def _entries(page: ElementTree.Element, prefix: str) -> Iterator[Entry]:
+def _entries(page: ElementTree.Element, folder: str) -> Iterator[Entry]:
     space = page.tag.removesuffix("ListBucketResult")
     decode = _decoder(page)
-    for folder in page.iter(f"{space}CommonPrefixes"):
-        yield Entry(decode(folder.findtext(f"{space}Prefix", "")).removeprefix(prefix))
+    for child in page.iter(f"{space}CommonPrefixes"):
+        yield Entry(decode(child.findtext(f"{space}Prefix", "")).removeprefix(folder))
     for item in page.iter(f"{space}Contents"):
         modified = item.findtext(f"{space}LastModified")
         yield Entry(
-            decode(item.findtext(f"{space}Key", "")).removeprefix(prefix),
+            decode(item.findtext(f"{space}Key", "")).removeprefix(folder),
             int(item.findtext(f"{space}Size", "0")),
             datetime.fromisoformat(modified).timestamp() if modified else None,
             item.findtext(f"{space}ETag", "").strip('"') or None,

@@ -91,6 +91,7 @@ class Service:
         body: bytes | None = None,
         is_whole: Callable[[Response], bool] | None = None,
         attempts: int | None = None,
+        into: memoryview | None = None,
     ) -> Exchange[Response]:
         """Ask until the answer is a success or cannot become one.
 
@@ -107,7 +108,7 @@ class Service:
         while True:
             place = self.place(bucket)
             request = signed(method, place.url + target, place.signing, headers, body)
-            request.delay = delay
+            request.delay, request.into = delay, into
             response = yield request
             status = response.status
             if status in (304, 416) or (

@@ -1,0 +1,1 @@
+"""Configuration, exceptions, logging and the I/O profile."""

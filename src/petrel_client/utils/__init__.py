@@ -1,0 +1,1 @@
+"""What the Petrel SDK offers beside storage."""
