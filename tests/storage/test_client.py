@@ -20,6 +20,8 @@ from skerry.storage import (
     NotFoundError,
     Storage,
 )
+from skerry.storage.s3.backend import S3Objects
+from skerry.storage.s3.endpoint import Account
 from tests.storage.servers import ACCESS_KEY, SECRET_KEY
 
 AWKWARD = ["a b", "a+b", "100%", "%41", "a..b", "é/naïve 数据", "q?x=1&y#z", "k=v/~'(*)", " lead"]
@@ -167,7 +169,7 @@ def test_presigned_urls(storage, bucket):
         assert answer.read() == b"sent"
 
 
-def test_the_aws_variables_and_profiles(storage, bucket, minio_url, monkeypatch):
+def test_the_aws_variables_and_profiles(storage, bucket, minio_url, fake, monkeypatch):
     storage.put(f"{bucket}/k", b"v")
     assert Storage().get(f"{bucket}/k") == b"v"
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
@@ -180,8 +182,23 @@ def test_the_aws_variables_and_profiles(storage, bucket, minio_url, monkeypatch)
         f"[profile lab]\nendpoint_url = {minio_url}\n"
         f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"
     )
-    monkeypatch.delenv("AWS_ENDPOINT_URL")
-    assert Storage(minio_url).get(f"lab:{bucket}/k") == b"v"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", fake.url)
+    assert Storage().get(f"lab:{bucket}/k") == b"v"
+
+
+@pytest.mark.parametrize(
+    ("options", "bucket_name", "expected"),
+    [
+        ({"url": "https://s3.amazonaws.com"}, "data", "https://data.s3.eu-west-1.amazonaws.com"),
+        ({"url": "https://s3.amazonaws.com"}, "a.b", "https://s3.eu-west-1.amazonaws.com/a.b"),
+        ({"url": "https://s3.invalid:9000/"}, "data", "https://s3.invalid:9000/data"),
+        ({"url": "https://s3.invalid", "addressing": "virtual"}, "data", "https://data.s3.invalid"),
+    ],
+)
+def test_where_a_bucket_is(endpoint, options, bucket_name, expected):
+    """Only the address is worked out; nothing is sent."""
+    account = Account(replace(endpoint, region="eu-west-1", **options))
+    assert S3Objects("", account).service.place(bucket_name).url == expected
 
 
 def test_secrets_stay_out_of_messages(endpoint):

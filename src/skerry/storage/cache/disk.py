@@ -59,14 +59,21 @@ class DiskCache:
         self._ring_at = self._index_at + self._buckets * _BUCKET_SIZE
         self._ring_size = size - self._ring_at
         if not keep:
-            os.ftruncate(self._fd, 0)
-            # Touching a mapped hole on a full disk is a SIGBUS.
-            os.posix_fallocate(self._fd, 0, self._ring_at)
-            os.pwrite(self._fd, _HEADER.pack(0, size, boot), 0)
+            self._start_empty(_HEADER.pack(0, size, boot))
         fcntl.flock(self._fd, fcntl.LOCK_SH)
         self._map = mmap.mmap(self._fd, self._ring_at)
         self._head = memoryview(self._map)[:8].cast("Q")
         self._generations = memoryview(self._map)[_GENERATIONS_AT : self._index_at].cast("Q")
+
+    def _start_empty(self, header: bytes) -> None:
+        os.ftruncate(self._fd, 0)
+        try:
+            # Touching a mapped hole on a full disk is a SIGBUS.
+            os.posix_fallocate(self._fd, 0, self._ring_at)
+        except OSError:
+            os.ftruncate(self._fd, 0)  # give back what little room there was
+            raise
+        os.pwrite(self._fd, header, 0)
 
     def _others_have_it_open(self) -> bool:
         try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from skerry.storage.backend import Entry, Readable
 from skerry.storage.cache.store import Lookup, Store
 from skerry.storage.errors import CacheError
-from skerry.storage.profile.meter import meter_for
+from skerry.storage.profile.meter import Meter, meter_for
 from skerry.storage.s3.backend import S3Objects
 from skerry.storage.s3.download import download
 from skerry.storage.s3.endpoint import Account
@@ -33,16 +33,28 @@ class CachedObjects(S3Objects):
         keys = account.keys()
         self._credentials = blake2b(repr(tuple(keys or ())).encode(), digest_size=16)
 
-    def _name(self, path: str) -> bytes:
-        return self._service_name + path.encode(errors="surrogatepass")
+    def _identify(
+        self, path: str, start: int, stop: int | None, pinned: str
+    ) -> tuple[bytes, bytes]:
+        """The object's name and the entry's key."""
+        name = self._service_name + path.encode("utf-8", "surrogatepass")
+        hasher = self._credentials.copy()
+        if start or stop is not None or pinned:
+            hasher.update(f"{start}:{stop}:{pinned}\0".encode())
+        hasher.update(name)
+        return name, hasher.digest()
+
+    def get(self, path: str, start: int, stop: int | None) -> tuple[bytes, Meter]:
+        if self._max_age:  # a hit is quicker with no exchange around it
+            name, key = self._identify(path, start, stop, "")
+            if isinstance(found := self._store.read(name, key, self._max_age), bytes):
+                return found, self._cache_meter
+        return self._get_one_version(path, start, stop)
 
     def _read(
         self, operation: str, path: str, start: int, stop: int | None, pinned: str = ""
     ) -> Fetch:
-        name = self._name(path)
-        hasher = self._credentials.copy()
-        hasher.update(f"{start}:{stop}:{pinned}\0".encode() + name)
-        key = hasher.digest()
+        name, key = self._identify(path, start, stop, pinned)
         max_age = inf if pinned else self._max_age  # one version's bytes never change
         lookup = self._store.read(name, key, max_age)
         if not isinstance(lookup, Lookup):
@@ -68,7 +80,7 @@ class CachedObjects(S3Objects):
             super().delete(path)
 
     def invalidate(self, path: str) -> None:
-        self._store.invalidate(self._name(path))
+        self._store.invalidate(self._identify(path, 0, None, "")[0])
 
     @contextlib.contextmanager
     def _changing(self, path: str) -> Iterator[None]:

@@ -11,7 +11,7 @@ from skerry.storage.backend import Entry, Readable
 from skerry.storage.errors import ObjectChangedError, StorageError
 from skerry.storage.profile.meter import Meter, meter_for
 from skerry.storage.s3.curl import Response
-from skerry.storage.s3.download import download
+from skerry.storage.s3.download import ask_for_first_part, download
 from skerry.storage.s3.endpoint import Account
 from skerry.storage.s3.exchange import run
 from skerry.storage.s3.service import Service, etag_of
@@ -31,11 +31,22 @@ class S3Objects:
         self._presigners: dict[object, Any] = {}
 
     def get(self, path: str, start: int, stop: int | None) -> tuple[bytes, Meter]:
+        response = None
+        if not start and stop is None:
+            data, response = ask_for_first_part(self.service, path)
+            if data is not None:
+                return data, self.meter
+        return self._get_one_version(path, start, stop, response)
+
+    def _get_one_version(
+        self, path: str, start: int, stop: int | None, response: Response | None = None
+    ) -> tuple[bytes, Meter]:
         for _ in range(_ATTEMPTS_AT_A_CHANGING_OBJECT - 1):
             try:
-                return run(self._read("get", path, start, stop))
+                return run(self._read("get", path, start, stop), response)
             except ObjectChangedError as error:
                 self.meter.fail("get", error)
+                response = None
         return run(self._read("get", path, start, stop))
 
     def fetch(self, path: str) -> Fetch:

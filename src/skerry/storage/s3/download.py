@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from skerry.storage.errors import ObjectChangedError, StorageError
 from skerry.storage.s3.buffers import allocate
 from skerry.storage.s3.curl import Response
-from skerry.storage.s3.exchange import Exchange, run_many
+from skerry.storage.s3.exchange import Exchange, perform, run_many
 from skerry.storage.s3.service import Service, etag_of
 
 FIRST_PART_SIZE = 2 << 20
@@ -51,6 +51,18 @@ def _range(start: int, stop: int | None) -> tuple[tuple[str, ...], Callable[[Res
     return (f"Range: bytes={span}",), partial(_is_whole, start, stop)
 
 
+def ask_for_first_part(service: Service, path: str) -> tuple[bytes | None, Response]:
+    """The first request that `download` would make, and the object if that was all of it.
+
+    Most reads end here, and are quicker with no exchange around them.
+    """
+    service.require_key(path)
+    response = perform(service.request("GET", path, _range(0, FIRST_PART_SIZE)[0]))
+    size = len(response.body)
+    whole = response.status == 206 and b" bytes 0-%d/%d\r" % (size - 1, size) in response.head
+    return response.body if whole else None, response
+
+
 def download(
     service: Service,
     operation: str,
@@ -88,7 +100,7 @@ def download(
     start, stop, _ = slice(start, stop).indices(size)
     if stop <= reached:
         return response.body[start - offset : max(stop - offset, 0)], response
-    return _with_other_parts(service, operation, path, response, start, stop), response
+    return (yield from _with_other_parts(service, operation, path, response, start, stop)), response
 
 
 def _require_etag(service: Service, path: str, response: Response, etag: str) -> None:
@@ -99,7 +111,7 @@ def _require_etag(service: Service, path: str, response: Response, etag: str) ->
 
 def _with_other_parts(
     service: Service, operation: str, path: str, first: Response, start: int, stop: int
-) -> bytes:
+) -> Exchange[bytes]:
     etag = etag_of(first)
     condition = (f'If-Match: "{etag}"',) if etag else ()
 
@@ -121,6 +133,10 @@ def _with_other_parts(
         whole[: len(first.body)] = first.body
         offsets = range(start + len(first.body), stop, PART_SIZE)
         parts = (fill(whole, offset) for offset in offsets)
-        for _ in run_many(parts, PARALLEL_PARTS, ahead=len(offsets)):
-            pass
+        # Running the parts in parallel holds up the caller's other reads, so it has to be worth it.
+        if len(offsets) > (PARALLEL_PARTS if operation == "get_many" else 1):
+            list(run_many(parts, PARALLEL_PARTS, ahead=len(offsets)))
+        else:
+            for part in parts:
+                yield from part
     return buffer.getvalue()

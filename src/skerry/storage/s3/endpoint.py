@@ -110,10 +110,12 @@ class Account:
 
         with _botocore_errors():
             session = self._session()
+            url = self.endpoint.url
+            if self.endpoint.profile and not url:
+                # botocore would put AWS_ENDPOINT_URL first, and send every name to one server.
+                url = session.get_scoped_config().get("endpoint_url")
             config = Config(signature_version=UNSIGNED)
-            meta = session.create_client(
-                "s3", region, endpoint_url=self.endpoint.url, config=config
-            ).meta
+            meta = session.create_client("s3", region, endpoint_url=url, config=config).meta
             bundle: str | None = session.get_config_variable("ca_bundle")
         check_url(meta.endpoint_url)
         self.url = meta.endpoint_url.rstrip("/")

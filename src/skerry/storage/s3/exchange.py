@@ -19,17 +19,20 @@ T = TypeVar("T")
 Exchange = Generator[Request, Response, T]
 
 
-def run(exchange: Exchange[T]) -> T:
+def run(exchange: Exchange[T], first_response: Response | None = None) -> T:
+    """`first_response` is given if the exchange's first request has been made already."""
     try:
         request = next(exchange)
+        if first_response:
+            request = exchange.send(first_response)
         while True:
-            request = exchange.send(_perform(request))
+            request = exchange.send(perform(request))
     except StopIteration as finished:
         result: T = finished.value
         return result
 
 
-def _perform(request: Request) -> Response:
+def perform(request: Request) -> Response:
     if request.delay:
         time.sleep(request.delay)
     try:

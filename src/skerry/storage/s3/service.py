@@ -11,7 +11,7 @@ import pycurl
 
 from skerry.storage import errors
 from skerry.storage.profile.meter import Meter
-from skerry.storage.s3.curl import Response, Signing
+from skerry.storage.s3.curl import Request, Response, Signing
 from skerry.storage.s3.endpoint import Account
 from skerry.storage.s3.exchange import Exchange
 from skerry.storage.s3.signing import signed
@@ -80,6 +80,22 @@ class Service:
         place = self._places[bucket] = Place(url, virtual, base, signing)
         return place
 
+    def request(
+        self,
+        method: str,
+        path: str,
+        headers: tuple[str, ...],
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+    ) -> Request:
+        bucket, _, key = path.partition("/")
+        place = self.place(bucket)
+        url = f"{place.url}/{key if _PLAIN_KEY(key) else self._escape(key, path)}"
+        if query:
+            pairs = sorted(query.items())  # the canonical form, which every libcurl signs right
+            url += "?" + "&".join(f"{name}={quote(value, safe='')}" for name, value in pairs)
+        return signed(method, url, place.signing, headers, body)
+
     def call(
         self,
         operation: str,
@@ -98,16 +114,10 @@ class Service:
         `is_whole` tells a complete answer from one that was cut short in a way HTTP cannot see.
         Statuses 304 and 416 are answers to the caller's own conditions, and are returned.
         """
-        bucket, _, key = path.partition("/")
-        target = f"/{key if _PLAIN_KEY(key) else self._escape(key, path)}"
-        if query:
-            pairs = sorted(query.items())  # the canonical form, which every libcurl signs right
-            target += "?" + "&".join(f"{name}={quote(value, safe='')}" for name, value in pairs)
         failures, delay = 0, 0.0
         mended = False
         while True:
-            place = self.place(bucket)
-            request = signed(method, place.url + target, place.signing, headers, body)
+            request = self.request(method, path, headers, query, body)
             request.delay, request.into = delay, into
             response = yield request
             status = response.status
@@ -116,7 +126,7 @@ class Service:
             ):
                 return response
             error = self._explain(response, path)
-            if not mended and self._mend(bucket, place, response, error):
+            if not mended and self._mend(path, request.signing, response, error):
                 mended = True
                 continue
             failures += 1
@@ -135,11 +145,12 @@ class Service:
             raise errors.InvalidUriError(f"{self.uri(path)!r}: a key must be valid UTF-8") from None
 
     def _mend(
-        self, bucket: str, used: Place, response: Response, error: errors.StorageError
+        self, path: str, used: Signing, response: Response, error: errors.StorageError
     ) -> bool:
         """Learn the bucket's real region, or fetch new keys, if the answer calls for that."""
         region = response.header(b"x-amz-bucket-region") or xml_text(response.body, "Region")
-        if region != used.signing.region and _REGION.fullmatch(region):
+        if region != used.region and _REGION.fullmatch(region):
+            bucket = path.partition("/")[0]
             self._regions[bucket] = region
             self._places.pop(bucket, None)
             return True
