@@ -81,6 +81,12 @@ class Cluster:
             return not to_wait or len(self.sent) < self._max_standing
         return len(self.sent) + len(self.running) < limit
 
+    def has_anything(self, for_devices: bool) -> bool:
+        """Idle room of any size, or a place in its engine's queue."""
+        if self.ledger.idle_devices if for_devices else self.ledger.idle_millicpus:
+            return True
+        return self.has_queue and self.accepts_more(to_wait=True)
+
     def share(self, gang: Gang) -> float:
         """How much of the cluster the gang takes."""
         if gang.devices:

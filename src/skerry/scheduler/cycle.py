@@ -5,23 +5,28 @@ fast version looks only at what is new. A fresh job (just submitted, or its file
 weighed against all clusters, and the rest of the queue is offered only the clusters that changed.
 """
 
-from heapq import heapify, heappop, heappush, heapreplace
+from collections import Counter
+from heapq import heappop
 from math import inf
 
 from skerry.scheduler import reservations
+from skerry.scheduler.candidates import Profile
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.moves import Moves
-from skerry.scheduler.nodes import Gang
 from skerry.scheduler.options import room_for
-from skerry.scheduler.queue import Job, Lane, Rank
+from skerry.scheduler.queue import Job, Lane
+from skerry.scheduler.reservations import may_reserve
 from skerry.scheduler.state import State
+from skerry.scheduler.turns import Turn, Turns
 from skerry.scheduler.values import Decision
 
 MAX_ROUNDS = 4
+MAX_REFUSALS = 50
 
 
 def decide(state: State) -> list[Decision]:
     moves = Moves(state)
+    state.shares.take_stock(state.now)
     _ring_alarms(state)
     # A job that gives up a promise or a reservation frees room for those that were passed.
     for _ in range(MAX_ROUNDS):
@@ -34,7 +39,7 @@ def decide(state: State) -> list[Decision]:
             if cluster.has_queue:
                 _seat_those_standing(state, cluster)
         fresh, state.fresh, state.changed = state.fresh, {}, {}
-        _walk(state, moves, fresh, changed)
+        _Walk(moves, fresh, changed).run()
     return moves.decisions
 
 
@@ -69,74 +74,73 @@ def _seat_those_standing(state: State, cluster: Cluster) -> None:
                 return
 
 
-def _walk(state: State, moves: Moves, fresh: dict[Job, None], changed: list[Cluster]) -> None:
-    queue, now = state.queue, state.now
-    turns: list[tuple[Rank, bool, Job, Lane | None]] = [
-        (queue.rank(job, now), False, job, None) for job in fresh
-    ]
-    if changed:
-        for profile, lanes in queue.lanes.items():
-            if _has_anything_for(profile.gangs, changed):
-                for each in lanes.values():
-                    head = each.jobs[0][2]
-                    turns.append((queue.rank(head, now), True, head, each))
-    heapify(turns)
-    declined: dict[Lane, list[object]] = {}
-    while turns:
-        rank, _, job, lane = turns[0]
-        # A tenant's share grows with each start, which can put another's job first.
-        if moves.decisions and len(turns) > 1 and (latest := queue.rank(job, now)) > rank:
-            heapreplace(turns, (latest, lane is not None, job, lane))
-            if turns[0][2] is not job:
-                continue
-        _, _, job, lane = heappop(turns)
-        if lane is None:
-            moves.settle(job)
-            continue
-        if job.lane is lane and job not in fresh:
-            passed = declined.setdefault(lane, [])
-            if not _offer(state, moves, job, changed, passed):
-                continue
-        elif not _has_anything_for(job.profile.gangs, changed):
-            continue
-        if following := lane.after(job):
-            heappush(turns, (queue.rank(following, now), True, following, lane))
+class _Walk:
+    """Down the queue once."""
 
+    def __init__(self, moves: Moves, fresh: dict[Job, None], changed: list[Cluster]) -> None:
+        self.state, self.moves, self.fresh, self.changed = moves.state, moves, fresh, changed
+        self.refusals = 0  # how many jobs weighed the room and stayed as they were
+        self.passed: Counter[Lane] = Counter()
 
-def _has_anything_for(gangs: dict[Cluster, Gang], changed: list[Cluster]) -> bool:
-    for cluster in changed:
-        if gang := gangs.get(cluster):
-            ledger = cluster.ledger
-            if ledger.idle_devices if gang.devices else ledger.idle_millicpus:
+    def run(self) -> None:
+        line: list[Turn] = [(job, None) for job in self.fresh]
+        for profile, lanes in self.state.queue.lanes.items() if self.changed else ():
+            if self._has_anything_for(profile):
+                heads = [(lane.jobs[0][2], lane) for lane in lanes.values()]
+                if not self._could_take(profile):  # at most they will reserve
+                    heads = [turn for turn in heads if turn[0].target in self.changed]
+                line += heads
+        turns = Turns(self.state.queue, self.state.now, line)
+        for job, lane in turns:
+            if lane is None:
+                self.moves.settle(job)
+            elif (
+                self._has_anything_for(job.profile)
+                and (job.lane is not lane or job in self.fresh or self._offer(job, lane))
+                and (following := lane.after(job))
+            ):
+                turns.add(following, lane)
+
+    def _has_anything_for(self, profile: Profile) -> bool:
+        for cluster in self.changed:
+            if (gang := profile.gangs.get(cluster)) and cluster.has_anything(gang.devices > 0):
                 return True
-            if cluster.has_queue and cluster.accepts_more(to_wait=True):
+        return False
+
+    def _could_take(self, profile: Profile) -> bool:
+        return any(
+            cluster.has_queue or cluster.ledger.fit(profile.gangs[cluster], past_fence=True)
+            for cluster in self.changed
+            if cluster in profile.gangs
+        )
+
+    def _offer(self, job: Job, lane: Lane) -> bool:
+        """Offer the changed clusters to a job. Says whether the next in its lane may want them."""
+        state, gangs = self.state, job.profile.gangs
+        offered = [
+            cluster
+            for cluster in self.changed
+            if cluster in gangs
+            and cluster not in job.submissions
+            and (
+                room_for(state, job, cluster, gangs[cluster], state.now)
+                or self.moves.may_stand(job, cluster)
+            )
+        ]
+        target = job.target
+        if not offered:
+            if target and target in self.changed and may_reserve(state, job, target, gangs[target]):
+                self.moves.settle(job)
+            return job.lane is not lane
+        # When many have passed up the room to stay with their files, ask only those that need not.
+        if self.refusals < MAX_REFUSALS or any(
+            state.files.ready(job.needs_on(cluster), cluster.name) for cluster in offered
+        ):
+            self.moves.settle(job)
+            if job.lane is not lane:
                 return True
-    return False
-
-
-def _offer(
-    state: State, moves: Moves, job: Job, changed: list[Cluster], passed: list[object]
-) -> bool:
-    """Offer the changed clusters to a job. Says whether the next in its lane may want them."""
-    offered = []
-    worth_a_look = False
-    for cluster in changed:
-        gang = job.profile.gangs.get(cluster)
-        if gang is None or cluster in job.submissions:
-            continue
-        if room_for(state, job, cluster, gang, state.now) or moves.may_stand(job, cluster):
-            offered.append(cluster)
-        elif not (passed or worth_a_look):
-            worth_a_look = reservations.may_reserve(state, job, cluster, gang)
-    if not offered:
-        if worth_a_look:
-            moves.settle(job)
-        return job.lane is None
-    files = job.demand.shape.needs, job.demand.per_cluster
-    if files not in passed[-8:]:
-        lane = job.lane
-        moves.settle(job)
-        if job.lane is not lane:
-            return True
-    passed.append(files)
-    return len(passed) < state.policy.lookahead
+            self.refusals += 1
+        else:
+            self.moves.review_idle_room(job, offered)
+        self.passed[lane] += 1
+        return self.passed[lane] < state.policy.lookahead

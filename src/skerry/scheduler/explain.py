@@ -6,13 +6,14 @@ from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.options import Option, expected_wait, open_to, option_at
 from skerry.scheduler.queue import Job
 from skerry.scheduler.state import State
-from skerry.scheduler.strategies import key_of, reason_for
+from skerry.scheduler.strategies import choose, key_of, reason_for
 from skerry.scheduler.values import Explanation, Transfer, Verdict
 
 
 def explain(state: State, job: Job, now: float) -> Explanation:
     options = [option_at(state, job, cluster, gang, now) for cluster, gang in open_to(job)]
-    options.sort(key=lambda option: key_of(state, job, option))
+    choice = choose(state, job, now)
+    options.sort(key=lambda option: (option != choice, key_of(state, job, option)))
     verdicts = {cluster: _submitted(state, job, cluster, now) for cluster in job.submissions}
     if job.promise and job.promise.cluster not in verdicts:
         verdicts[job.promise.cluster] = _promised(state, job, job.promise.cluster, now)

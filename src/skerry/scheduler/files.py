@@ -69,6 +69,11 @@ class Files:
                 return False
         return True
 
+    def places(self, need: Need) -> list[str]:
+        """The clusters that have all or some of it, or that it is on its way to."""
+        copies = self._copies.get(need.key, NOWHERE)
+        return [*copies.ready, *copies.present, *copies.due]
+
     def missing(self, needs: Iterable[Need], cluster: str) -> int:
         return sum(self.transfer(need, cluster).bytes_to_move for need in needs)
 

@@ -11,18 +11,15 @@ READY_BONUS = 2.0
 def ratios(option: Option) -> list[tuple[float, float]]:
     """Available over needed, with its weight, for each resource that the job asks for."""
     assert option.fit
-    portion, ledger = option.fit.portion, option.cluster.ledger
-    nodes = ledger.nodes.values()
-    found = []
-    if portion.millicpus:
-        found.append((ledger.idle_millicpus / portion.millicpus, 1.0))
-    if portion.devices:
-        found.append((ledger.idle_in(portion.pool) / portion.devices, 1.0))
-    if portion.memory:
-        found.append((sum(max(n.memory, 0) for n in nodes) / portion.memory, STORAGE_WEIGHT))
-    if portion.disk:
-        found.append((sum(max(n.disk, 0) for n in nodes) / portion.disk, STORAGE_WEIGHT))
-    return [(ratio / option.gang.num_nodes, weight) for ratio, weight in found]
+    wanted, nodes = option.fit.portion, option.gang.num_nodes
+    idle = option.cluster.ledger.idle(wanted.pool)
+    resources = (
+        (idle.millicpus, wanted.millicpus, 1.0),
+        (idle.devices, wanted.devices, 1.0),
+        (idle.memory, wanted.memory, STORAGE_WEIGHT),
+        (idle.disk, wanted.disk, STORAGE_WEIGHT),
+    )
+    return [(free / (needed * nodes), weight) for free, needed, weight in resources if needed]
 
 
 def level(state: State, option: Option) -> int:

@@ -8,6 +8,7 @@ Family = tuple[object, ...]
 NEWS = 0.2  # the weight of the latest run in a family's mean
 MAX_FAMILIES = 100_000
 SHORTEST = 0.01
+LEAST_USE = 1.0  # accelerators; less is not worth sharing out
 
 
 class RunTimes:
@@ -64,6 +65,7 @@ class FairShare:
         self._half_life = policy.share_half_life
         self._tenants: dict[str, Use] = {}
         self._all = Use()
+        self._total = LEAST_USE
 
     def hold(self, tenant: str, weight: float, now: float) -> None:
         """The tenant now holds this much more, or less."""
@@ -73,10 +75,11 @@ class FairShare:
             use.mean, use.at = use.mean_at(now, self._half_life), max(now, use.at)
             use.held = max(use.held + weight, 0)
 
+    def take_stock(self, now: float) -> None:
+        """Shares are of this total until next time, so one tenant's start lowers no other's."""
+        self._total = max(self._all.held + self._all.mean_at(now, self._half_life), LEAST_USE)
+
     def share(self, tenant: str, now: float) -> float:
-        """Its part, from 0 to 1, of what all tenants hold now and have held lately."""
+        """Its part of what all tenants hold now and have held lately."""
         use = self._tenants.get(tenant)
-        if use is None:
-            return 0.0
-        total = self._all.held + self._all.mean_at(now, self._half_life)
-        return min((use.held + use.mean_at(now, self._half_life)) / total, 1) if total > 0 else 0
+        return (use.held + use.mean_at(now, self._half_life)) / self._total if use else 0.0

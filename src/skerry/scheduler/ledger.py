@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from heapq import nsmallest
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -37,9 +38,11 @@ class Ledger:
         self.totals: Counter[Room] = Counter()  # how many nodes there are of each build
         self.total_devices = self.total_millicpus = 0
         self.idle_devices = self.idle_millicpus = 0
-        self.fits: dict[Gang, Fit | None] = {}
+        self._fits: dict[Gang, Fit | None] = {}
         self._fits_past_fence: dict[Gang, Fit | None] = {}
         self._forecasts: dict[Gang, Forecast] = {}
+        self._copies: dict[Gang, int] = {}
+        self._idle: dict[Pool, Portion] = {}
         self._portions: dict[Gang, tuple[Portion, ...]] = {}
         self._shelves: list[dict[NodeRoom, None]] = []
         self._filed: dict[NodeRoom, tuple[int, int]] = {}
@@ -105,14 +108,20 @@ class Ledger:
     def nodes_that_cover(self, portion: Portion) -> int:
         return sum(count for total, count in self.totals.items() if covers(total, portion))
 
-    def idle_in(self, pool: Pool) -> int:
-        return sum(
-            max(node.devices.get(pool, 0), 0) for shelf in self._shelves[1:] for node in shelf
-        )
+    def idle(self, pool: Pool) -> Portion:
+        """All that is idle on the nodes that have anything, with the devices of this pool."""
+        if pool not in self._idle:
+            memory = disk = devices = 0
+            for node in chain.from_iterable(self._shelves):
+                memory += max(node.memory, 0)
+                disk += max(node.disk, 0)
+                devices += max(node.devices.get(pool, 0), 0)
+            self._idle[pool] = Portion(self.idle_millicpus, memory, disk, pool, devices)
+        return self._idle[pool]
 
     def fit(self, gang: Gang, past_fence: bool = False) -> Fit | None:
         """The fullest nodes that have room, which keeps whole nodes free for large jobs."""
-        known = self._fits_past_fence if past_fence else self.fits
+        known = self._fits_past_fence if past_fence else self._fits
         if gang not in known:
             known[gang] = None
             for portion in self.portions(gang):
@@ -140,6 +149,11 @@ class Ledger:
 
     def copies(self, gang: Gang) -> int:
         """How many such gangs fit at once, each rank of one on a different node."""
+        if gang not in self._copies:
+            self._copies[gang] = self._count_copies(gang)
+        return self._copies[gang]
+
+    def _count_copies(self, gang: Gang) -> int:
         by_pool = {}
         for portion in reversed(self.portions(gang)):
             each = sorted(node.copies(portion) for node in self.nodes.values())
@@ -180,7 +194,7 @@ class Ledger:
     def fence(self, nodes: Iterable[NodeRoom], portion: Portion | None) -> None:
         for node in nodes:
             node.fence = portion
-        self.fits.clear()
+        self._fits.clear()
 
     def _file(self, node: NodeRoom) -> None:
         self._unfile(node)
@@ -197,9 +211,11 @@ class Ledger:
             self.idle_devices -= filed[0]
             self.idle_millicpus -= filed[1]
             self._shelves[filed[0]].pop(node, None)
-        self.fits.clear()
+        self._fits.clear()
         self._fits_past_fence.clear()
         self._forecasts.clear()
+        self._copies.clear()
+        self._idle.clear()
 
 
 def forecast_on(

@@ -1,5 +1,6 @@
 """What to do about one job: start it, send for its files, queue it at an engine, or make room."""
 
+from collections.abc import Iterable
 from math import inf
 
 from skerry.model.room import Devices, Slot
@@ -90,7 +91,7 @@ class Moves:
         if job.lane is None:
             state.queue.add(job)
         if job.submissions and not self._worth_leaving_for(job, option):
-            self._review_idle_room(job)
+            self.review_idle_room(job, job.profile.gangs)
             return
         if option.fit:
             self._place(job, option)
@@ -103,7 +104,7 @@ class Moves:
                 self._place(job, option)
                 if reservations.may_reserve(state, job, option.cluster, option.gang):
                     reservations.reserve(state, job, option.cluster, option.gang)
-            self._review_idle_room(job)
+            self.review_idle_room(job, job.profile.gangs)
 
     def _worth_leaving_for(self, job: Job, option: Option) -> bool:
         """Of a job that stands in an engine's queue."""
@@ -120,12 +121,12 @@ class Moves:
     def _is_near(self, option: Option) -> bool:
         return option.files_in + option.charge < self.state.policy.brief_promise
 
-    def _review_idle_room(self, job: Job) -> None:
+    def review_idle_room(self, job: Job, clusters: Iterable[Cluster]) -> None:
         """It passed up room to stay with its files. Ask again when the wait has grown by half."""
         now = self.state.now
         at = now + max(SOONEST_REVIEW, (now - job.demand.submitted_at) / 2)
-        for cluster, gang in job.profile.gangs.items():
-            if at < cluster.review_at and cluster.usable and cluster.ledger.fit(gang):
+        for cluster in clusters:
+            if at < cluster.review_at and cluster.ledger.fit(job.profile.gangs[cluster]):
                 cluster.review_at = at
 
     def _place(self, job: Job, option: Option) -> None:
@@ -212,6 +213,6 @@ class Moves:
             if self._may_race(job):
                 self.settle(job)
             else:
-                self._review_idle_room(job)
+                self.review_idle_room(job, job.profile.gangs)
         elif cluster.has_queue:
             state.wake_at(job, state.now + state.policy.engine_patience)

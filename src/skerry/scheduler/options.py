@@ -10,6 +10,7 @@ from skerry.scheduler.queue import Job
 from skerry.scheduler.state import State
 
 GB = 1e9
+SHORTLIST = 8
 
 
 @dataclass(slots=True)
@@ -88,6 +89,42 @@ def expected_wait(state: State, job: Job, cluster: Cluster, gang: Gang, now: flo
             return max(room_in, now - submission.sent_at)
         ahead += len(cluster.sent) * cluster.share(gang) * state.queue.predict(job)
     return max(room_in, 0) + ahead + 1e-3
+
+
+def near_files(state: State, job: Job) -> list[tuple[Cluster, Gang]]:
+    """Those of `open_to` that have some of its largest need. No other can have all its files."""
+    needs, gangs = job.demand.shape.needs, job.profile.gangs
+    if len(gangs) <= SHORTLIST or not needs or job.demand.per_cluster:
+        return open_to(job)
+    names = state.files.places(max(needs, key=lambda need: need.size))
+    return [
+        (cluster, gangs[cluster])
+        for cluster in map(state.clusters.get, names)
+        if cluster and cluster in gangs and cluster.usable and cluster not in job.submissions
+    ]
+
+
+def shortlist(state: State, job: Job, all_with_room: bool) -> list[tuple[Cluster, Gang]]:
+    """All of `open_to` is too many to weigh in a large fleet.
+
+    There it is a few each of those near its files, of those with room, and of the rest. Different
+    jobs look at different ones, and room that any other gets is offered to the job all the same.
+    """
+    candidates = open_to(job)
+    if len(candidates) <= 2 * SHORTLIST:
+        return candidates
+
+    def a_few(pairs: list[tuple[Cluster, Gang]], count: int) -> list[tuple[Cluster, Gang]]:
+        first = job.number * count % len(pairs) if pairs else 0
+        return (pairs[first:] + pairs[:first])[:count]
+
+    roomy = [pair for pair in candidates if pair[0].ledger.fit(pair[1])]
+    near = near_files(state, job)
+    chosen = dict(a_few(near, SHORTLIST))
+    chosen.update(roomy if all_with_room else a_few(roomy, SHORTLIST // 2))
+    chosen.update(a_few(candidates, 2))
+    chosen.update(pair for pair in candidates if pair[0] is job.target)
+    return list(chosen.items())
 
 
 def open_to(job: Job) -> list[tuple[Cluster, Gang]]:

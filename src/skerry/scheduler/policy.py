@@ -16,13 +16,15 @@ class Policy:
     share_handicap: float = DAY  # how much later it counts if its tenant had all recent use
     middling_size: float = 3600.0
     least_size: float = 0.01
-    greatest_size: float = 1e6
+    greatest_size: float = 1e12
     alpha: float = 1.0
     share_floor: float = 0.25
     hs: float = 3600.0
     doubt: float = 20.0
     news: float = 0.05
     logmean: bool = False
+    old: float = 7 * DAY
+    k: float = 2
     lind: float = 0.0
     share_half_life: float = DAY
 

@@ -109,7 +109,9 @@ class Queue:
     def rank(self, job: Job, now: float) -> Rank:
         """The least goes first."""
         head_start, pace = self._ageing(job, now)
-        return -job.demand.priority, (job.demand.submitted_at - now - head_start) * pace, job.number
+        age = now - job.demand.submitted_at
+        urgency = (age + head_start) * pace + (max(age, 0) / self._policy.old) ** self._policy.k
+        return -job.demand.priority, -urgency, job.number
 
     def _ageing(self, job: Job, now: float) -> tuple[float, float]:
         """The age that it starts with, and what a second of age counts for. Alike in a lane."""

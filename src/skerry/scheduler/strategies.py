@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from skerry.scheduler import headroom
-from skerry.scheduler.options import Option, open_to, option_at, room_for
+from skerry.scheduler.options import Option, near_files, option_at, room_for, shortlist
 from skerry.scheduler.queue import Job
 from skerry.scheduler.state import State
 
@@ -61,22 +61,24 @@ def key_of(state: State, job: Job, option: Option) -> Key:
 
 def choose(state: State, job: Job, now: float) -> Option | None:
     """The best of its candidates that can be used now."""
-    candidates = open_to(job)
-    if job.demand.strategy not in BY_ROOM or len(candidates) == 1:
-        # Nothing beats room where the files are, and that takes no forecast to find.
-        best: Option | None = None
-        least = 0
-        for cluster, gang in candidates:
-            if not state.files.ready(job.needs_on(cluster), cluster.name):
-                continue
-            if fit := room_for(state, job, cluster, gang, now):
-                spare = -1 if cluster is job.target else fit.spare
-                if best is None or spare < least:
-                    best, least = Option(cluster, gang, fit, ready=True), spare
-        if best:
-            return best
-    options = [option_at(state, job, cluster, gang, now) for cluster, gang in candidates]
+    by_room = job.demand.strategy in BY_ROOM and len(job.profile.gangs) > 1
+    if not by_room and (at_once := _at_once(state, job, now)):
+        return at_once
+    options = [option_at(state, job, *pair, now) for pair in shortlist(state, job, by_room)]
     return min(options, key=lambda option: key_of(state, job, option), default=None)
+
+
+def _at_once(state: State, job: Job, now: float) -> Option | None:
+    """Nothing beats room where the files are, and that takes no forecast to find."""
+    best: Option | None = None
+    least = 0
+    for cluster, gang in near_files(state, job):
+        fit = room_for(state, job, cluster, gang, now)
+        if fit and state.files.ready(job.needs_on(cluster), cluster.name):
+            spare = -1 if cluster is job.target else fit.spare
+            if best is None or spare < least:
+                best, least = Option(cluster, gang, fit, ready=True), spare
+    return best
 
 
 def reason_for(job: Job, option: Option) -> str:

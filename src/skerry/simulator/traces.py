@@ -20,6 +20,7 @@ from skerry.simulator.workload import Trace, TraceJob
 
 MAX_BYTES = 1024**3
 MAX_JOBS = 5_000_000
+SPREADSHEET_DAYS = 30_000, 60_000  # the years 1982 to 2064
 SACCT = "sacct -aXP -S START -o JobID,JobName,User,Account,Submit,Start,End,Timelimit,AllocTRES"
 SWF_FIELDS = (
     *("job", "submit time", "wait time", "run time", "processors", "cpu time", "memory"),
@@ -43,6 +44,12 @@ def read_trace(path: Path) -> Trace:
         raise InvalidError(f"{path}: no job in it has run to an end, so there is nothing to replay")
     jobs.sort(key=lambda job: job.submitted_at)
     first = jobs[0].submitted_at
+    last = jobs[-1].submitted_at
+    if SPREADSHEET_DAYS[0] < first <= last < SPREADSHEET_DAYS[1] and (first % 1 or last % 1):
+        raise InvalidError(
+            f"{path}: times such as {first:g} look like a spreadsheet's count of days; "
+            "save them as dates, such as 2017-10-09 07:01:55"
+        )
     jobs = [replace(job, submitted_at=job.submitted_at - first) for job in jobs]
     if any(job.accelerators for job in jobs):
         return Trace(jobs, skipped)
