@@ -53,7 +53,7 @@ def wait_command(path: Path) -> None:
 
 
 def poll_each_second(path: Path) -> None:
-    """A stand-in for ModelArts' wait, which is not published as a package."""
+    """A stand-in for ModelArts' wait, which looks as often."""
     while json.loads(path.read_text())["status"] != "completed":
         time.sleep(1)
 

@@ -184,11 +184,16 @@ def test_a_job_group_stops(converted):
         converted("name: g\nexecution: parallel\n---\nrun: a\n---\nrun: b")
 
 
-def command(content, *options):
-    return CliRunner().invoke(main, ["convert", "-", *options], content, catch_exceptions=False)
+@pytest.fixture
+def command(tmp_path):
+    def run(content, *options):
+        (file := tmp_path / "task.yaml").write_bytes(content)
+        return CliRunner().invoke(main, ["convert", str(file), *options], catch_exceptions=False)
+
+    return run
 
 
-def test_the_job_goes_to_standard_output_and_notes_to_standard_error():
+def test_the_job_goes_to_standard_output_and_notes_to_standard_error(command):
     task = b"\xef\xbb\xbfResources:\r\n  use_spot: true\r\nrun: |\r\n  a\r\n  b\r\n"
     result = command(task, "-e", "A=b=c")
     assert (result.exit_code, result.stdout) == (0, "envs:\n  A: b=c\nrun: |\n  a\n  b\n")
@@ -208,7 +213,7 @@ def test_the_job_goes_to_standard_output_and_notes_to_standard_error():
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )
-def test_a_refusal_exits_2_prints_no_job_and_names_every_cause(content, causes):
+def test_a_refusal_exits_2_prints_no_job_and_names_every_cause(content, causes, command):
     result = command(content)
     assert (result.exit_code, result.stdout) == (2, "")
     assert all(cause in result.stderr for cause in causes)

@@ -1,17 +1,15 @@
 """`skerry rank-table`: the commands that read a table. Those that write one are beside this."""
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from skerry.cli.rank_table_files import RankTableCommands, content_of, name_of, table_file
 from skerry.cli.rank_table_make import convert, generate, merge
+from skerry.cli.terminal import json_option, print_json
 
 if TYPE_CHECKING:
     from skerry.ranktable import Report
-
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group("rank-table", cls=RankTableCommands, commands=[generate, merge, convert])
@@ -25,20 +23,23 @@ def rank_table() -> None:
 @rank_table.command()
 @table_file
 @click.option("--hccl", is_flag=True, help="Judge it as HCCL would, whatever its dialect.")
-@as_json
+@json_option
 def validate(file: str, hccl: bool, as_json: bool) -> None:
     """List a table's faults. Exit 0 if it is usable, and 1 if it is invalid or not ready."""
     from skerry import ranktable
 
     report = ranktable.validate(content_of(file), for_hccl=hccl)
-    click.echo(json.dumps(_verdict_json(file, report)) if as_json else _verdict(file, report))
+    if as_json:
+        print_json(_verdict_json(file, report))
+    else:
+        click.echo(_verdict(file, report))
     _exit_unless_usable(report)
 
 
 @rank_table.command()
 @table_file
 @click.option("--addresses", is_flag=True, help="Give each device a row, with its address.")
-@as_json
+@json_option
 def show(file: str, addresses: bool, as_json: bool) -> None:
     """Draw servers down and devices across, with the rank of each device."""
     from skerry import ranktable
@@ -46,7 +47,7 @@ def show(file: str, addresses: bool, as_json: bool) -> None:
 
     report = ranktable.validate(content_of(file))
     if as_json:
-        click.echo(json.dumps(_verdict_json(file, report) | {"groups": _groups_json(report)}))
+        print_json(_verdict_json(file, report) | {"groups": _groups_json(report)})
     else:
         click.echo(_verdict(file, report))
         if report.table and any(report.table.servers()):
@@ -59,7 +60,7 @@ def show(file: str, addresses: bool, as_json: bool) -> None:
 @click.option("--group", type=int, metavar="N", help="Only the group at this position.")
 @click.option("--devices", is_flag=True, help="The devices' addresses, not the servers'.")
 @click.option("--separator", default="\n", help="Between addresses; a new line unless given.")
-@as_json
+@json_option
 def hosts(file: str, group: int | None, devices: bool, separator: str, as_json: bool) -> None:
     """Print each server's address, in rank order: its pod's, else its host's, else its id."""
     from skerry import ranktable
@@ -75,7 +76,10 @@ def hosts(file: str, group: int | None, devices: bool, separator: str, as_json: 
             raise ranktable.RankTableError(f"{name_of(file)} has devices without an address")
     else:
         found = [server.address for server in servers]
-    click.echo(json.dumps(found) if as_json else separator.join(map(printable, found)))
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(separator.join(map(printable, found)))
 
 
 @rank_table.command()
@@ -88,7 +92,7 @@ def hosts(file: str, group: int | None, devices: bool, separator: str, as_json: 
     metavar="SECONDS",
     help="Give up after this long.",
 )
-@as_json
+@json_option
 def wait(file: str, timeout: float, as_json: bool) -> None:
     """Wait until a table is complete. Exit 1 at the deadline, or if it is then invalid.
 
@@ -104,7 +108,7 @@ def wait(file: str, timeout: float, as_json: bool) -> None:
         report, words = Report(Verdict.NOT_READY), str(error)
     click.echo(words, err=True)
     if as_json:
-        click.echo(json.dumps(_verdict_json(file, report)))
+        print_json(_verdict_json(file, report))
     _exit_unless_usable(report)
 
 

@@ -21,8 +21,7 @@ class Remark:
     stops: bool = False
 
     def describe(self, filename: str) -> str:
-        field = self.field if self.field.isprintable() else repr(self.field)
-        return f"{filename}:{self.line}: {field}{': ' * bool(field)}{self.message}"
+        return ": ".join(filter(None, [f"{filename}:{self.line}", self.field, self.message]))
 
 
 class StoppedError(Exception):
