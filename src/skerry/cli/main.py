@@ -5,14 +5,30 @@ from importlib import import_module
 import click
 
 from skerry import __version__
+from skerry.cli.terminal import printable
 from skerry.model.errors import SkerryError
 
-# Each command is the attribute of its own name in a module of this package.
+# The module of this package that has each command.
 COMMANDS = {
-    "rank-table": "rank_table",
-    "simulate": "simulate",
+    "run": "launching",
+    "submit": "launching",
+    "jobs": "looking",
+    "status": "looking",
+    "logs": "looking",
+    "wait": "steering",
+    "cancel": "steering",
+    "release": "steering",
+    "retry": "steering",
+    "exec": "steering",
+    "fetch": "steering",
+    "explain": "explain",
     "profile": "profile",
+    "clusters": "clusters",
+    "server": "server",
     "convert": "convert",
+    "simulate": "simulate",
+    "rank-table": "rank_table",
+    "completion": "completion",
 }
 
 
@@ -23,15 +39,24 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f"skerry.cli.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return command
+        members = vars(import_module(f"skerry.cli.{COMMANDS[cmd_name]}")).values()
+        return next(c for c in members if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            hints = [f" Did you mean {one!r}?" for one in get_close_matches(args[0], COMMANDS, 1)]
+            ctx.fail(f"No such command {args[0]!r}.{''.join(hints)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except SkerryError as error:
-            click.echo(error, err=True)
+            click.echo(printable(str(error), keep="\n"), err=True)
             ctx.exit(error.exit_code)
 
 

@@ -90,6 +90,11 @@ class Accelerators:
             return f"{self.kind}:{self.model}:{self.count}"
         return f"{self.model or self.kind}:{self.count}"
 
+    def could_be_of(self, vendor: str) -> bool:
+        return VENDORS[vendor].kind == self.kind and (
+            not self.model or vendor_of(self.model, self.kind).name == vendor
+        )
+
     def accepts(self, kind: str, model: str) -> bool:
         return kind == self.kind and _names_model(self.model, model)
 

@@ -112,5 +112,16 @@ class Cluster(Settings):
                 raise fault_at(key, f"two {key} have the same name")
         return self
 
+    def is_same_place(self, other: "Cluster") -> bool:
+        """Whether jobs and files at this one are found at the other too."""
+        keys = ("type", "root", "ssh", "context", "namespace", "volume", "host_path")
+        keeps_hosts = set(self.host_names) <= set(other.host_names)
+        return keeps_hosts and all(getattr(self, key) == getattr(other, key) for key in keys)
+
+    @property
+    def host_names(self) -> list[str]:
+        declared = [node.name for node in self.nodes] if self.type == "ssh" else []
+        return list(dict.fromkeys([*self.hosts, *declared]))
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)

@@ -14,7 +14,7 @@ Model = TypeVar("Model", bound=Settings)
 MAX_FAULTS_SHOWN = 10
 
 _EXPECTED = {
-    "string_type": "expected text; a value that starts with { or [ must be in quotes",
+    "string_type": "expected text; a value that starts with {{ or [ must be in quotes",
     "string_unicode": "is not valid Unicode text",
     "dict_type": "expected a mapping of key: value",
     "model_type": "expected a mapping of key: value",
@@ -84,7 +84,7 @@ def _located(fault: ErrorDetails, document: Document) -> tuple[int, str]:
             path.append(str(step))
     if fault["type"] == "at_key" and (found := _child(value, fault["ctx"]["key"])):
         line = found[1]
-    return line, _described(fault, [*path, str(fault["loc"][-1])] if _is_missing(fault) else path)
+    return line, _described(fault, path)
 
 
 def _child(value: Any, step: str | int) -> tuple[Any, int] | None:
@@ -97,14 +97,10 @@ def _child(value: Any, step: str | int) -> tuple[Any, int] | None:
     return None
 
 
-def _is_missing(fault: ErrorDetails) -> bool:
-    return fault["type"] == "missing"
-
-
 def _described(fault: ErrorDetails, path: list[str]) -> str:
     context = fault.get("ctx", {})
-    if _is_missing(fault):
-        problem, path = f"{str(fault['loc'][-1])!r} is required", path[:-1]
+    if fault["type"] == "missing":
+        problem = f"{str(fault['loc'][-1])!r} is required"
     elif fault["type"] == "literal_error":
         choices = context["expected"].replace("'", "").replace(" or ", ", ")
         hint = did_you_mean(str(fault["input"]), choices.split(", "))

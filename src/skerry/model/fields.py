@@ -32,8 +32,8 @@ def plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_").replace(" ", "_")
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    close = get_close_matches(word, list(choices), n=1)
+def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
+    close = get_close_matches(word, list(choices), n=1, cutoff=likeness)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 

@@ -171,7 +171,9 @@ class Job(Variant):
     def settings(self) -> list[dict[str, str]]:
         """Each replica's own variables. In a grid the last name varies fastest."""
         if isinstance(self.sweep, dict):
-            return [dict(zip(self.sweep, row, strict=True)) for row in product(*self.sweep.values())]
+            return [
+                dict(zip(self.sweep, row, strict=True)) for row in product(*self.sweep.values())
+            ]
         return self.sweep or [{}] * self.replicas
 
     def on(self, cluster: str) -> "Job":

@@ -13,8 +13,8 @@ def scheme_of(source: str) -> str:
 
 def split_source(source: str) -> tuple[str, str]:
     """`job:train/final/model` gives `train` and `final/model`."""
-    name, _, path = source.partition(":")[2].strip().partition("/")
-    return name, path.strip("/")
+    name, _, path = source.partition(":")[2].partition("/")
+    return name.strip(), path.strip("/")
 
 
 def tree_source(digest: str, path: str = "") -> str:

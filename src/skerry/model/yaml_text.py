@@ -64,7 +64,9 @@ def _explained(error: MarkedYAMLError) -> str:
     if "mapping values are not allowed" in problem:
         return "unexpected ': '; check the indentation, or put a value that has ': ' in quotes"
     if error.context and error.context_mark:
-        return f"not valid YAML: {problem} ({error.context} from line {error.context_mark.line + 1})"
+        return (
+            f"not valid YAML: {problem} ({error.context} from line {error.context_mark.line + 1})"
+        )
     return f"not valid YAML: {problem}"
 
 

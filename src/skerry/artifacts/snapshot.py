@@ -1,0 +1,141 @@
+"""A work folder or an input on the submitter's machine, as a manifest."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from skerry.artifacts.archive import CHUNK, Member
+from skerry.artifacts.hashes import HashCache
+from skerry.artifacts.ignore import Rules, is_secret_name
+from skerry.artifacts.manifest import FILE, FOLDER, LINK, PROGRAM, Entry, Manifest, link_within
+from skerry.model.errors import InvalidError
+from skerry.model.limits import MAX_TREE_ENTRIES
+
+
+class Snapshot:
+    """A work folder is filtered and keeps its links. An input goes whole, with whatever its
+    links lead to outside it, as in a Hugging Face cache. A single file is a tree of one.
+    """
+
+    def __init__(
+        self,
+        source: Path,
+        home: Path,
+        is_work_folder: bool,
+        on_file: Callable[[int], None] = lambda size: None,
+    ) -> None:
+        self.ignored: list[str] = []
+        self.withheld: list[str] = []  # secrets
+        self.outside_links: list[str] = []
+        self.file_name = "" if source.is_dir() else source.name
+        self._root = str(source.parent if self.file_name else source.resolve())
+        self._home = str(home.resolve())
+        self._on_file = on_file
+        self._hashes = HashCache(home / "hashes", source.resolve())
+        try:
+            if self.file_name:
+                entries = list(self._file(self.file_name, source.stat(), None))
+            else:
+                rules = Rules.above(Path(self._root)) if is_work_folder else None
+                entries = self._walk(rules)
+        except OSError as error:
+            raise InvalidError(f"cannot read {error.filename}: {error.strerror}") from None
+        if self.file_name and not entries:
+            raise InvalidError(f"{source} is neither a file nor a folder")
+        self._hashes.save()
+        self.manifest = Manifest(entries)
+        self.files_read = self._hashes.files_read
+
+    def members(self, digests: Collection[str]) -> Iterator[Member]:
+        """One file for each digest. One that has changed since will not match it at the server."""
+        wanted = set(digests)
+        for entry in self.manifest.files:
+            if entry.content in wanted:
+                wanted.remove(entry.content)
+                yield entry, _bytes_of(f"{self._root}/{entry.path}", entry.size)
+
+    def _walk(self, rules: Rules | None) -> list[Entry]:
+        entries: list[Entry] = []
+        folders: list[tuple[str, Rules | None, tuple[str, ...]]] = [("", rules, (self._root,))]
+        while folders:
+            prefix, rules, real_folders = folders.pop()
+            folder = f"{self._root}/{prefix}"
+            rules = rules and rules.entering(folder[:-1])
+            for child in list(os.scandir(folder)):
+                path = prefix + child.name
+                if self._is_left_out(child, path, rules):
+                    continue
+                try:
+                    if child.is_symlink() and (link := self._link(child, path, rules is None)):
+                        entries.append(link)
+                    elif child.is_dir():
+                        real = self._real_folder(child, real_folders)
+                        entries.append(Entry(path, FOLDER))
+                        folders.append((f"{path}/", rules, (*real_folders, real)))
+                    else:
+                        entries += self._file(path, child.stat(), rules)
+                except FileNotFoundError:
+                    continue  # an editor's scratch file, gone since the listing
+            if len(entries) > MAX_TREE_ENTRIES:
+                raise InvalidError(f"{self._root} has more than {MAX_TREE_ENTRIES:,} entries")
+        return entries
+
+    def _is_left_out(self, child: os.DirEntry[str], path: str, rules: Rules | None) -> bool:
+        if child.path == self._home:
+            return True
+        if rules is None:
+            return False
+        slash = "/" if child.is_dir(follow_symlinks=False) else ""
+        if child.name == ".git":
+            return not rules.names(child.path + slash, child.name + slash)
+        if rules.ignores(child.path + slash, child.name + slash):
+            self.ignored.append(path + slash)
+            return True
+        return False
+
+    def _link(self, child: os.DirEntry[str], path: str, follows: bool) -> Entry | None:
+        target = os.readlink(child.path)
+        if within := link_within(self._root, path, target):
+            return Entry(path, LINK, 0, within)
+        if follows and os.path.exists(child.path):
+            return None
+        self.outside_links.append(path)
+        return Entry(path, LINK, 0, target)
+
+    @staticmethod
+    def _real_folder(child: os.DirEntry[str], above: tuple[str, ...]) -> str:
+        real = os.path.realpath(child.path) if child.is_symlink() else f"{above[-1]}/{child.name}"
+        if any(f"{folder}/".startswith(f"{real.rstrip('/')}/") for folder in above):
+            raise InvalidError(f"{child.path} is a link to a folder that contains it")
+        return real
+
+    def _file(self, path: str, status: os.stat_result, rules: Rules | None) -> Iterator[Entry]:
+        if not stat.S_ISREG(status.st_mode):
+            self.ignored.append(path)  # a socket, a pipe or a device
+            return
+        full, name = f"{self._root}/{path}", path.rpartition("/")[2]
+        hashed = self._hashes.hash(full, status)
+        self._on_file(status.st_size)
+        if (
+            rules
+            and (hashed.is_private_key or is_secret_name(name))
+            and not rules.names(full, name)
+        ):
+            self.withheld.append(path)
+            return
+        kind = PROGRAM if status.st_mode & stat.S_IXUSR else FILE
+        yield Entry(path, kind, status.st_size, hashed.digest)
+
+
+def _bytes_of(path: str, size: int) -> Iterator[bytes]:
+    """Exactly `size` bytes, as the tar header promised, whatever has become of the file."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while size and (chunk := file.read(min(size, CHUNK))):
+                size -= len(chunk)
+                yield chunk
+    except FileNotFoundError:
+        pass
+    for start in range(0, size, CHUNK):
+        yield bytes(min(CHUNK, size - start))

@@ -1,0 +1,55 @@
+"""`Client().clusters`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from skerry.client.connection import Connection
+from skerry.client.drafts import read_text, shown_name
+
+View = dict[str, Any]
+
+
+class Clusters:
+    """Iterating gives each cluster with the fields of `skerry clusters --json`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __iter__(self) -> Iterator[View]:
+        yield from self._connection.call("GET", "/v1/clusters")
+
+    def add_file(self, file: str | os.PathLike[str]) -> list[View]:
+        body = {"name": shown_name(file), "text": read_text(file)}
+        entries = self._connection.call("POST", "/v1/cluster-files", body)
+        return self.add(entries, Path(file).absolute().parent)
+
+    def add(self, entries: Iterable[View], folder: Path | None = None) -> list[View]:
+        """Entries with the keys of the cluster file. One replaces the cluster of its name."""
+        anchored = [_anchored(entry, folder or Path.cwd()) for entry in entries]
+        return list(self._connection.call("PUT", "/v1/clusters", anchored))
+
+    def remove(self, name: str, force: bool = False) -> None:
+        self._connection.call("DELETE", _path(name), force=force)
+
+    def drain(self, name: str) -> View:
+        return dict(self._connection.call("POST", _path(name) + "/drain"))
+
+    def resume(self, name: str) -> View:
+        return dict(self._connection.call("POST", _path(name) + "/resume"))
+
+
+def _path(name: str) -> str:
+    return f"/v1/clusters/{quote(os.fsencode(name), safe='')}"
+
+
+def _anchored(entry: View, folder: Path) -> View:
+    """Paths on this machine must mean the same to a server that runs in another folder."""
+    is_here = entry.get("type") == "local" or (
+        entry.get("type") == "slurm" and not entry.get("ssh")
+    )
+    keys = ["ssh_config", "kubeconfig", *(["root"] if is_here else [])]
+    paths = {key: folder / os.path.expanduser(entry[key]) for key in keys if entry.get(key)}
+    return entry | {key: os.path.normpath(path) for key, path in paths.items()}

@@ -1,0 +1,141 @@
+"""Snapshots of a submit's work folders and inputs, and the upload of what the server lacks."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from blake3 import blake3
+
+from skerry.artifacts.archive import write_archive
+from skerry.artifacts.snapshot import Snapshot
+from skerry.client.connection import Connection
+from skerry.client.drafts import Draft
+from skerry.client.observer import Observer
+from skerry.home import Home
+from skerry.model.errors import InvalidError, SkerryError
+from skerry.model.sources import scheme_of, tree_source
+from skerry.model.units import counted, format_size
+
+TRIES = 3  # for a folder that changes while it is read
+NAMES_SHOWN = 5
+
+
+class Uploads:
+    """Each folder is looked at once, however many jobs name it."""
+
+    def __init__(self, connection: Connection, home: Home, observer: Observer) -> None:
+        self._connection, self._home, self._observer = connection, home, observer
+        self._snapshots: dict[tuple[Path, bool], Snapshot] = {}
+        self._uses: list[tuple[dict[str, str], str, tuple[Path, bool]]] = []
+        self._unsent: list[tuple[Path, bool]] = []
+
+    def add(self, draft: Draft) -> None:
+        """Replace the draft's local paths with the names of their snapshots."""
+        for variant in draft.variants:
+            inputs = variant.get("inputs", {})
+            places = [(inputs, name, "inputs") for name in inputs]
+            places += [(variant, "workdir", "workdir")] if variant.get("workdir") else []
+            for holder, name, key in places:
+                if not scheme_of(holder[name]):
+                    path = Path(os.path.abspath(draft.folder / os.path.expanduser(holder[name])))
+                    if holder is draft.spec:
+                        draft.work_folder = str(path)
+                    try:
+                        self._use(holder, name, (path, key == "workdir"))
+                    except InvalidError as error:
+                        raise draft.fault(key, error) from None
+
+    def unsent(self) -> dict[str, int]:
+        """The sizes of the trees that the server lacks."""
+        manifests = (self._snapshots[source].manifest for source in self._unsent)
+        return {manifest.digest: manifest.size for manifest in manifests}
+
+    def send(self) -> None:
+        for source in self._unsent:
+            self._send(source)
+        for holder, name, source in self._uses:
+            holder[name] = self._name_of(source)
+
+    def _use(self, holder: dict[str, str], name: str, source: tuple[Path, bool]) -> None:
+        if source not in self._snapshots:
+            snapshot = self._snapshots[source] = self._take(*source)
+            self._report(snapshot, source)
+            stored = self._connection.call("GET", f"/v1/trees/{snapshot.manifest.digest}")
+            if not stored["is_stored"]:
+                self._unsent.append(source)
+        holder[name] = self._name_of(source)
+        self._uses.append((holder, name, source))
+
+    def _name_of(self, source: tuple[Path, bool]) -> str:
+        snapshot = self._snapshots[source]
+        return tree_source(snapshot.manifest.digest, snapshot.file_name)
+
+    def _take(self, path: Path, is_work_folder: bool) -> Snapshot:
+        if not os.path.exists(path):
+            raise InvalidError(
+                f"there is no {'folder' if is_work_folder else 'file or folder'} {path}"
+            )
+        if is_work_folder and not path.is_dir():
+            raise InvalidError(f"the workdir {path} is not a folder")
+        self._home.create()
+        with self._observer.progress(f"reading {path.name}", None) as advance:
+            return Snapshot(path, self._home.path, is_work_folder, advance)
+
+    def _send(self, source: tuple[Path, bool]) -> None:
+        path = source[0]
+        origin = blake3(socket.gethostname().encode() + bytes(path)).hexdigest(16)
+        for _ in range(TRIES):
+            snapshot = self._snapshots[source]
+            if not (missing := self._offer(snapshot, origin)):
+                return
+            sizes = {e.content: e.size for e in snapshot.manifest.files if e.content in missing}
+            with self._observer.progress(f"sending {path.name}", sum(sizes.values())) as advance:
+                archive = partial(_archive, snapshot, missing, advance)
+                self._connection.send("POST", "/v1/packs", archive, "application/x-tar")
+            if not (missing := self._offer(snapshot, origin)):
+                sent = f"{counted(len(sizes), 'file')}, {format_size(sum(sizes.values()))}"
+                self._observer.remark(f"stored {path.name or path}: {sent}")
+                return
+            self._snapshots[source] = self._take(*source)
+        changed = next(entry.path for entry in snapshot.manifest.files if entry.content in missing)
+        raise SkerryError(
+            f"{changed} in {path} keeps changing while it is read; ignore or finish it"
+        )
+
+    def _offer(self, snapshot: Snapshot, origin: str) -> set[str]:
+        manifest = snapshot.manifest.encoded
+        reply = self._connection.send(
+            "POST", "/v1/trees", lambda: manifest, "text/plain", origin=origin
+        )
+        return set(reply["missing"])
+
+    def _report(self, snapshot: Snapshot, source: tuple[Path, bool]) -> None:
+        folder = source[0].name
+        if snapshot.withheld:
+            self._observer.notice(
+                f"left out of {folder} as secret: {_some(snapshot.withheld)}."
+                " To send one, name it in .skerryignore, like !.env"
+            )
+        if snapshot.outside_links:
+            links = _some(snapshot.outside_links)
+            self._observer.notice(
+                f"links that lead out of {folder} go without their targets: {links}"
+            )
+        if snapshot.ignored:
+            self._observer.remark(f"left out of {folder} as ignored: {_some(snapshot.ignored)}")
+
+
+def _archive(
+    snapshot: Snapshot, digests: set[str], advance: Callable[[int], None]
+) -> Iterator[bytes]:
+    for chunk in write_archive(snapshot.members(digests)):
+        advance(len(chunk))
+        yield chunk
+
+
+def _some(paths: Sequence[str]) -> str:
+    first = sorted(paths, key=lambda path: (path.count("/"), path))[:NAMES_SHOWN]
+    more = len(paths) - len(first)
+    return ", ".join(first) + (f" and {more:,} more" if more else "")

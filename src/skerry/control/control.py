@@ -1,0 +1,282 @@
+"""What the API may ask of the server. Any thread may call it; changes go through the loop."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from skerry.control import events as ev
+from skerry.control.admission import Admission, Draft, secrets_of
+from skerry.control.database import Database
+from skerry.control.driver import Driver
+from skerry.control.packing import Packing
+from skerry.control.queue import Queue
+from skerry.control.records import Instance, JobRecord, Phase
+from skerry.control.services import Caller, Services
+from skerry.control.views import View
+from skerry.model.cluster import Cluster
+from skerry.model.errors import InvalidError, NotFoundError, SkerryError
+from skerry.model.settings import ServerSettings
+from skerry.model.states import State
+from skerry.scheduler import Explanation
+
+FRESH_ENOUGH = 1.0  # seconds: how old a survey may be when a person waits for the answer
+REMEMBERED_RUNS = 2000
+
+
+class Control:
+    def __init__(
+        self,
+        home: Path,
+        database: Database,
+        settings: ServerSettings,
+        on_commit: Callable[[Collection[int]], None] = lambda job_ids: None,
+    ) -> None:
+        self.services = services = Services(home, database, settings, self._cluster_changed)
+        self.loop, self.fleet = services.loop, services.fleet
+        self.queue = Queue(services, on_commit)
+        self.scheduler = self.queue.placement.scheduler
+        self._submitting = threading.Lock()
+
+    def start(self) -> None:
+        """Adopt whatever an earlier server left, and begin."""
+        self.fleet.open()
+        if self.services.ledger.is_new:
+            self.fleet.put([Cluster(name="local", type="local")])
+        for driver in self.fleet:
+            self.queue.placement.cluster_changed(driver)
+            driver.ask(max_age=0)
+        self.queue.placement.staging.open()
+        for demand, run_time in self.services.ledger.recent_runs(REMEMBERED_RUNS):
+            self.scheduler.learn(demand, run_time)
+        self._take_on(self.services.ledger.unsettled())
+        self.loop.start(self.queue)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.queue.jobs and not self.queue.placement.staging.is_busy
+
+    def submit(
+        self,
+        caller: Caller,
+        drafts: Sequence[Draft],
+        key: str,
+        files: Mapping[str, str],
+        secrets: Mapping[str, str],
+        search_path: str,
+        is_held: bool,
+    ) -> range:
+        """The ids, once the jobs are committed. A repeat with the same key gets the same ids."""
+        admission = Admission(self.services, caller, drafts)
+        packings = admission.packings()
+        self.fleet.refresh(FRESH_ENOUGH)
+        self.loop.call(partial(admission.divide, self.scheduler, packings, is_held))
+        with self._submitting:
+            if ids := self.services.ledger.batch(caller.tenant, key):
+                return ids
+            admission.record(key, files, secrets, search_path)
+            self.loop.post(partial(self._take_on, admission.jobs))
+        return range(admission.jobs[0].id, admission.jobs[-1].id + 1)
+
+    def cancel(self, job_id: int, replica: int | None, caller: Caller) -> None:
+        def cancel() -> None:
+            if job := self.queue.jobs.get(job_id):
+                self.queue.cancel(job, _chosen(job, replica), f"cancelled by {caller.user}")
+
+        with self._submitting:  # a job that a listing has shown may still be on its way to the loop
+            pass
+        self.loop.call(cancel)
+
+    def release(self, job_id: int) -> None:
+        def release() -> None:
+            job = self.queue.jobs.get(job_id)
+            held = [i for i in job.instances if i.is_held and not i.state.is_final] if job else []
+            if not held:
+                raise SkerryError(f"job {job_id} is not held")
+            for instance in held:
+                self.queue.tell(instance, ev.Released())
+                self.scheduler.release(instance.key)
+
+        self.loop.call(release)
+
+    def retriable(self, job_id: int) -> list[JobRecord]:
+        ledger = self.services.ledger
+        jobs = [
+            self.queue.jobs.get(one) or ledger.job(one) for one in ledger.unsuccessful_kin(job_id)
+        ]
+        if not jobs:
+            raise SkerryError(f"job {job_id} has not failed or been cancelled")
+        return jobs
+
+    def retry(self, job_id: int, secrets: Mapping[str, str], code: Mapping[str, str]) -> list[int]:
+        """Queue what did not succeed of the job and of its set; returns the jobs that run again."""
+
+        def retry() -> list[int]:
+            jobs = self.retriable(job_id)
+            sealed = [
+                self.services.vault.seal(secrets_of(Draft(job.spec), secrets)) for job in jobs
+            ]
+            for job, job_secrets in zip(jobs, sealed, strict=True):
+                job.secrets = job_secrets
+                if workdir := code.get(job.work_folder or ""):
+                    job.spec = job.spec.model_copy(update={"workdir": workdir})
+                    self.services.ledger.respecify(job)
+                for instance in job.instances:
+                    self.queue.tell(instance, ev.Retried())
+            self._take_on(jobs)
+            return [job.id for job in jobs]
+
+        return self.loop.call(retry)
+
+    def check(self, caller: Caller, drafts: Sequence[Draft], unsent: Mapping[str, int]) -> None:
+        """Raise what `submit` would, before a long upload."""
+        admission = Admission(self.services, caller, drafts, unsent)
+        self.fleet.refresh(FRESH_ENOUGH)
+        self.loop.call(partial(admission.divide, self.scheduler, admission.packings(), False))
+
+    def explain_file(
+        self, caller: Caller, drafts: Sequence[Draft], unsent: Mapping[str, int]
+    ) -> list[View]:
+        packings = Admission(self.services, caller, drafts, unsent).packings()
+        self.fleet.refresh(FRESH_ENOUGH, patience=10)
+        return self.loop.call(lambda: [self._explained(packing) for packing in packings])
+
+    def explain_job(self, job_id: int, replica: int | None = None) -> View | None:
+        """None once the scheduler has nothing more to do with it."""
+
+        def explain() -> View | None:
+            job, placement = self.queue.jobs.get(job_id), self.queue.placement
+            live = [i for i in _chosen(job, replica) if not i.state.is_final] if job else []
+            if not live:
+                return None
+            instance = min(live, key=lambda one: one.state is State.RUNNING)
+            if waits_for := self.queue.waits_for(instance):
+                explanation = Explanation(None, waits_for, ())
+            elif placement.holds(instance):
+                explanation = self.scheduler.explain(instance.key, time.time())
+            else:
+                return None
+            moving = [
+                {
+                    "name": t.supply.need.name,
+                    "cluster": t.cluster,
+                    "sent": t.sent,
+                    "size": t.supply.need.size,
+                }
+                for t in placement.staging.transfers_of(instance)
+            ]
+            return asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
+
+        return self.loop.call(explain)
+
+    def reliance(self, job_ids: Sequence[int]) -> tuple[str, bool]:
+        """What these jobs still need this machine for, and whether that is about to change."""
+
+        def of(instance: Instance) -> tuple[str, bool]:
+            standing = [s for s in instance.submissions if s.counts]
+            if self.queue.waits_for(instance) or instance.is_held:
+                return "it has yet to be handed to a cluster", False
+            if all(driver.cluster.type == "local" for driver in self.fleet) or any(
+                self.fleet[s.cluster].cluster.type == "local" for s in standing
+            ):
+                return "it runs on this machine", False
+            if instance.state is State.STAGING:
+                return f"its files are on their way to {instance.cluster}", True
+            if not standing or any(s.phase is Phase.INTENDED for s in standing):
+                return "it has yet to be handed to a cluster", True
+            if any(s.server_opens_gate and not s.gate_sent for s in standing):
+                return "its nodes start only on this machine's word", True
+            return "", False
+
+        def first() -> tuple[str, bool]:
+            jobs = filter(None, map(self.queue.jobs.get, job_ids))
+            live = (i for job in jobs for i in job.instances if not i.state.is_final)
+            return next((answer for answer in map(of, live) if answer[0]), ("", False))
+
+        return self.loop.call(first)
+
+    def beside(
+        self, job_id: int, replica: int, rank: int, command: list[str], tty: bool
+    ) -> list[str]:
+        """The command that a terminal on this machine runs to join a running rank."""
+        job = self.queue.jobs.get(job_id)
+        running = [i for i in _chosen(job, replica) if i.state is State.RUNNING] if job else []
+        live = [
+            s for i in running for s in i.submissions if s.counts and s.phase is Phase.SUBMITTED
+        ]
+        if not live:
+            raise SkerryError(f"job {job_id} is not running")
+        if not 0 <= rank < len(live[0].slots):
+            raise InvalidError(f"job {job_id} has no rank {rank}")
+        engine = self.fleet[live[0].cluster].engine
+        return engine.beside(live[0].name, live[0].slots, rank, command, tty)
+
+    def put_clusters(self, clusters: Sequence[Cluster]) -> None:
+        def put() -> None:
+            changed = [
+                c for c in clusters if c.name not in self.fleet or self.fleet[c.name].given != c
+            ]
+            for cluster in changed:
+                if cluster.name in self.fleet and not self.fleet[cluster.name].given.is_same_place(
+                    cluster
+                ):
+                    self._refuse_if_used(cluster.name, "moved")
+                    self.queue.placement.staging.drop_copies(cluster.name)
+            for driver in self.fleet.put(changed):
+                self.queue.placement.cluster_changed(driver)
+                driver.ask(max_age=0)
+            self.queue.review_all()
+
+        self.loop.call(put)
+        for cluster in clusters:
+            self.fleet[cluster.name].await_answer(patience=30)
+
+    def remove_cluster(self, name: str, by_force: bool) -> None:
+        def remove() -> None:
+            if not by_force:
+                self._refuse_if_used(self.fleet[name].name, "removed")
+            self.fleet.remove(name)
+            self.queue.placement.staging.drop_copies(name)
+            for instance in self._users_of(name):
+                self.queue.cancel(instance.job, [instance], f"{name} was removed")
+            self.scheduler.remove_cluster(name)
+            self.queue.review_all()
+
+        self.loop.call(remove)
+
+    def _refuse_if_used(self, name: str, verb: str) -> None:
+        if users := sorted({instance.job.id for instance in self._users_of(name)}):
+            ids = ", ".join(map(str, users[:10]))
+            raise SkerryError(
+                f"{name} cannot be {verb} while it has jobs ({ids}): drain it, or cancel them"
+            )
+
+    def _users_of(self, cluster: str) -> list[Instance]:
+        return [
+            instance
+            for job in self.queue.jobs.values()
+            for instance in job.instances
+            if any(s.cluster == cluster and s.counts for s in instance.submissions)
+        ]
+
+    def _take_on(self, jobs: Sequence[JobRecord]) -> None:
+        self.queue.jobs.update({job.id: job for job in jobs})  # a job may wait for a later one
+        for job in jobs:
+            self.queue.take_on(job)
+
+    def _explained(self, packing: Packing) -> View:
+        explanation = self.scheduler.explain(packing.demand, time.time())
+        return asdict(explanation) | {"name": packing.demand.name, "moving": []}
+
+    def _cluster_changed(self, driver: Driver) -> None:
+        self.loop.post(partial(self.queue.placement.cluster_changed, driver))
+
+
+def _chosen(job: JobRecord, replica: int | None) -> list[Instance]:
+    if replica is None:
+        return job.instances
+    if not 0 <= replica < len(job.instances):
+        raise NotFoundError(f"job {job.id} has no replica {replica}")
+    return [job.instances[replica]]

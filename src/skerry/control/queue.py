@@ -1,0 +1,186 @@
+"""The live jobs. Every change to one passes through `tell`, on the loop's thread."""
+
+import logging
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from skerry.control import events as ev
+from skerry.control import machine
+from skerry.control.dispatch import Dispatch
+from skerry.control.ledger import Changes
+from skerry.control.packing import Luggage, Packing
+from skerry.control.placement import Placement
+from skerry.control.records import Instance, JobRecord
+from skerry.control.services import Services
+from skerry.model.states import State
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Progress:
+    """How far a job has been let in: after the jobs that it waits for, `max_parallel` at a time."""
+
+    awaited: set[int] = field(default_factory=set)
+    packing: Packing | None = None
+    backlog: deque[Instance] = field(default_factory=deque)
+    admitted: set[Instance] = field(default_factory=set)
+
+
+class Queue:
+    def __init__(self, services: Services, on_commit: Callable[[Collection[int]], None]) -> None:
+        self.jobs: dict[int, JobRecord] = {}  # until they are settled
+        self.placement = Placement(services, self.tell, self._packing_of)
+        self._services, self._on_commit = services, on_commit
+        self._dispatch = Dispatch(services, self.placement.staging, self._luggage_of, self.tell)
+        self._progress: dict[int, _Progress] = {}
+        self._dependents: dict[int, set[int]] = defaultdict(set)
+        self._inbox: deque[tuple[Instance, ev.Event]] = deque()
+        self._changes = Changes()
+
+    def take_on(self, job: JobRecord) -> None:
+        """A job that is new, tried again, or found unfinished at start-up."""
+        self.jobs[job.id] = job
+        if not job.state.is_final:
+            progress = self._progress.setdefault(job.id, _Progress())
+            waiting = [
+                i for i in job.instances if not i.state.is_final and i not in progress.admitted
+            ]
+            # Those that had begun come first, so that `max_parallel` leaves none of them out.
+            progress.backlog = deque(
+                sorted(waiting, key=lambda instance: not instance.open_attempt)
+            )
+            for other in map(int, job.spec.after):
+                state = (
+                    self.jobs[other].state
+                    if other in self.jobs
+                    else self._services.ledger.state(other)
+                )
+                if not state.is_final:
+                    progress.awaited.add(other)
+                    self._dependents[other].add(job.id)
+                elif state is not State.SUCCEEDED:
+                    self._give_up(job, other, state)
+                    return
+            self._admit(job)
+        for instance in job.instances:
+            if instance.attempts:
+                self._dispatch.review(instance)
+
+    def tell(self, instance: Instance, event: ev.Event) -> None:
+        """Events that follow from it wait their turn, so a long chain of jobs is no deep stack."""
+        self._inbox.append((instance, event))
+        if len(self._inbox) > 1:
+            return
+        while self._inbox:
+            try:
+                self._apply(*self._inbox[0])
+            except Exception:
+                log.exception("cannot apply %r", type(self._inbox[0][1]))  # the others still count
+            self._inbox.popleft()
+
+    def review_all(self) -> None:
+        """After a cluster's driver was replaced or removed."""
+        for job in self.jobs.values():
+            for instance in job.instances:
+                self._dispatch.review(instance)
+
+    def waits_for(self, instance: Instance) -> str:
+        """Why the scheduler has not heard of it yet, if it has not."""
+        progress = self._progress.get(instance.job.id)
+        if progress is None or instance in progress.admitted:
+            return ""
+        if progress.awaited:
+            return f"it waits for job {', '.join(map(str, sorted(progress.awaited)))}"
+        return f"it waits its turn: max_parallel is {instance.job.spec.max_parallel}"
+
+    # --- The loop's turn
+
+    def plan(self) -> float | None:
+        return self.placement.decide()
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changes.instances) or self._dispatch.has_due
+
+    @property
+    def owes_actions(self) -> bool:
+        return self._dispatch.is_urgent
+
+    def commit(self) -> None:
+        self._services.ledger.save(self._changes)
+        changes, self._changes = self._changes, Changes()
+        self._dispatch.act()
+        jobs = {instance.job for instance in changes.instances}
+        for job in jobs:
+            if job.state.is_final and job.id in self._progress:
+                del self._progress[job.id]
+                self._release_dependents(job)  # only now can they read of its output
+            if not job.unsettled:
+                self.jobs.pop(job.id, None)
+        self._on_commit([job.id for job in jobs])
+
+    # --- One event
+
+    def _apply(self, instance: Instance, event: ev.Event) -> None:
+        job, now, was_final = instance.job, time.time(), instance.state.is_final
+        job.count(instance, -1)
+        try:
+            instructions = machine.apply(instance, event, now)
+        finally:
+            job.count(instance)
+        job.summarize(instance, now)
+        self._changes.instances[instance] = None
+        for instruction in instructions:
+            if isinstance(instruction, ev.Note):
+                self._changes.note(
+                    job.id, instance.position, now, instruction.kind, instruction.text
+                )
+            else:
+                self.placement.follow(instance, instruction)
+        if instance.state.is_final and not was_final:
+            self.placement.drop(instance)
+            if progress := self._progress.get(job.id):
+                progress.admitted.discard(instance)
+                self._admit(job)
+        self._dispatch.review(instance)
+
+    def _admit(self, job: JobRecord) -> None:
+        progress = self._progress[job.id]
+        limit = job.spec.max_parallel or len(job.instances)
+        while progress.backlog and not progress.awaited and len(progress.admitted) < limit:
+            instance = progress.backlog.popleft()
+            if not instance.state.is_final:
+                progress.admitted.add(instance)
+                self.placement.offer(instance)
+
+    def cancel(self, job: JobRecord, instances: list[Instance], reason: str) -> None:
+        if len(instances) == len(job.instances) and job.id in self._progress:
+            self._progress[job.id].backlog.clear()
+        for instance in instances:
+            self.tell(instance, ev.Cancelled(reason))
+
+    def _release_dependents(self, job: JobRecord) -> None:
+        for dependent in sorted(self._dependents.pop(job.id, ())):
+            if dependent not in self._progress:
+                continue
+            if job.state is State.SUCCEEDED:
+                self._progress[dependent].awaited.discard(job.id)
+                self._admit(self.jobs[dependent])
+            else:
+                self._give_up(self.jobs[dependent], job.id, job.state)
+
+    def _give_up(self, job: JobRecord, other: int, state: State) -> None:
+        verb = "failed" if state is State.FAILED else "was cancelled"
+        self.cancel(job, job.instances, f"job {other}, which it needs, {verb}")
+
+    def _packing_of(self, instance: Instance) -> Packing:
+        job, services = instance.job, self._services
+        progress = self._progress[job.id]
+        progress.packing = progress.packing or Packing(job, services.catalogue, services.outputs)
+        return progress.packing
+
+    def _luggage_of(self, instance: Instance, cluster: str) -> Luggage:
+        return self._packing_of(instance).luggage(instance, cluster)

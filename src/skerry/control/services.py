@@ -1,0 +1,45 @@
+"""The parts that outlive any job, wired together once."""
+
+import getpass
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from skerry.control.catalogue import Catalogue
+from skerry.control.database import Database
+from skerry.control.driver import Driver
+from skerry.control.fleet import Fleet
+from skerry.control.ledger import Ledger
+from skerry.control.logs import Logs
+from skerry.control.loop import Loop
+from skerry.control.outputs import Outputs
+from skerry.control.secrets import Vault
+from skerry.model.settings import ServerSettings
+
+
+@dataclass(frozen=True)
+class Caller:
+    tenant: str
+    user: str
+
+
+class Services:
+    def __init__(
+        self,
+        home: Path,
+        database: Database,
+        settings: ServerSettings,
+        on_cluster_change: Callable[[Driver], None],
+    ) -> None:
+        self.settings = settings
+        self.database = database
+        self.owner = Caller("default", getpass.getuser())
+        self.loop = Loop()
+        self.ledger = Ledger(database, self.owner.tenant, self.owner.user)
+        self.vault = Vault(home / "secrets.key")
+        self.catalogue = Catalogue(database, home / "artifacts")
+        self.fleet = Fleet(database, home / "sites", on_cluster_change)
+        self.logs = Logs(home / "logs", database, self.fleet, self.vault)
+        self.outputs = Outputs(
+            database, self.catalogue, self.fleet, self.ledger.installation, settings.collect_limit
+        )

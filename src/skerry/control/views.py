@@ -1,0 +1,187 @@
+"""What users are shown of jobs. It comes from the database, so it is always what was committed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from skerry.control.database import Database
+from skerry.control.ledger import read_submission
+from skerry.control.records import Output
+from skerry.control.schema import attempts, events, instances, jobs, replicas, submissions
+from skerry.control.services import Caller
+from skerry.model.errors import NotFoundError
+from skerry.model.states import FINAL_STATES
+
+View = dict[str, Any]
+SHOWN_REPLICAS = 20
+SHOWN_EVENTS = 200
+
+_THEN_IT_IS: dict[str, str] = {
+    **dict.fromkeys(("staged", "dispatched", "retrying", "retried"), "queued"),
+    **dict.fromkeys(map(str, FINAL_STATES), "over"),
+    "placed": "staging",
+    "running": "running",
+}
+_HEAVY = {"spec", "search_path", "work_folder", "secrets"}
+_JOBS = sa.select(*(column for column in jobs.c if column.name not in _HEAVY)).where(
+    jobs.c.tenant == sa.bindparam("owner")
+)
+_BY_ID = _JOBS.where(jobs.c.id == sa.bindparam("wanted"))
+_BY_NAME = _JOBS.where(jobs.c.name == sa.bindparam("wanted")).order_by(jobs.c.id.desc()).limit(1)
+_EVENTS = (
+    events.select()
+    .where(events.c.job == sa.bindparam("wanted"), events.c.id > sa.bindparam("after"))
+    .order_by(events.c.id)
+)
+
+
+def find_job(database: Database, caller: Caller, reference: str) -> sa.Row[Any]:
+    """By its id, or else the latest with that name."""
+    rows = []
+    if reference.isascii() and reference.isdecimal() and len(reference) < 19:
+        rows = database.rows(_BY_ID, owner=caller.tenant, wanted=int(reference))
+    rows = rows or database.rows(_BY_NAME, owner=caller.tenant, wanted=reference)
+    if not rows:
+        raise NotFoundError(f"there is no job {reference!r}")
+    return rows[0]
+
+
+def summary(row: sa.Row[Any]) -> View:
+    clusters = row.counts["clusters"]
+    return {
+        "id": str(row.id),
+        "name": row.name,
+        "state": row.state,
+        "reason": row.reason,
+        "cluster": ",".join(sorted(clusters)) or None,
+        "exit_code": row.exit_code,
+        "attempts": row.attempts,
+        "tenant": row.tenant,
+        "user": row.user,
+        "submitted_at": row.submitted_at,
+        "started_at": row.started_at,
+        "ended_at": row.ended_at,
+        **row.shape,
+        "counts": row.counts,
+    }
+
+
+def listing(
+    database: Database,
+    caller: Caller,
+    states: Sequence[str] = (),
+    name: str | None = None,
+    before: int | None = None,
+    limit: int = 100,
+) -> list[View]:
+    """The newest first."""
+    query = _JOBS.order_by(jobs.c.id.desc()).limit(limit)
+    if states:
+        query = query.where(jobs.c.state.in_(states))
+        if FINAL_STATES.isdisjoint(states):
+            query = query.where(jobs.c.is_settled == sa.false())  # which has an index
+    if name is not None:
+        query = query.where(jobs.c.name == name)
+    if before is not None:
+        query = query.where(jobs.c.id < before)
+    return [summary(row) for row in database.rows(query, owner=caller.tenant)]
+
+
+def history(database: Database, job_id: int, after: int = 0) -> list[View]:
+    return [_event(row) for row in database.rows(_EVENTS, wanted=job_id, after=after)]
+
+
+def past_placement(database: Database, row: sa.Row[Any]) -> View:
+    """In the form of an explanation, for a job that the scheduler has done with."""
+    last = events.select().filter_by(job=row.id, kind="dispatched").order_by(events.c.id.desc())
+    reasons = [event.text.partition(": ")[2] for event in database.rows(last.limit(1))]
+    where = {"name": row.name, "cluster": summary(row)["cluster"]}
+    return where | {"reason": reasons[0] if reasons else row.reason, "verdicts": [], "moving": []}
+
+
+def time_spent(database: Database, row: sa.Row[Any], now: float) -> dict[str, float]:
+    """Seconds in the queue, staging and running, of its first replica."""
+    first = events.select().where(
+        events.c.job == row.id, sa.func.coalesce(events.c.instance, 0) == 0
+    )
+    seconds = {"queued": 0.0, "staging": 0.0, "running": 0.0}
+    doing, since = "queued", row.submitted_at
+    for event in database.rows(first.order_by(events.c.id)):
+        if event.kind in _THEN_IT_IS:
+            if doing in seconds:
+                seconds[doing] += event.at - since
+            doing, since = _THEN_IT_IS[event.kind], event.at
+    if doing in seconds:
+        seconds[doing] += now - since
+    return seconds
+
+
+def details(database: Database, row: sa.Row[Any], replica: int | None = None) -> View:
+    """With its history, and its replicas: the one asked for, or a few, the failed first."""
+    chosen = (
+        sa.select(instances, replicas.c.variables)
+        .join(
+            replicas,
+            (replicas.c.job == instances.c.job) & (replicas.c.number == instances.c.replica),
+        )
+        .where(instances.c.job == row.id)
+        .order_by(instances.c.state != "failed", instances.c.position)
+        .limit(SHOWN_REPLICAS)
+    )
+    latest = events.select().filter_by(job=row.id).order_by(events.c.id.desc()).limit(SHOWN_EVENTS)
+    if replica is not None:
+        chosen = chosen.where(instances.c.replica == replica)
+        latest = latest.where(sa.func.coalesce(events.c.instance, replica) == replica)
+    with database.read() as connection:
+        shown = {one.position: _instance(one) for one in connection.execute(chosen)}
+        if not shown:
+            raise NotFoundError(f"job {row.id} has no replica {replica}")
+
+        def rows_of(table: sa.Table) -> Sequence[sa.Row[Any]]:
+            query = table.select().where(table.c.job == row.id, table.c.instance.in_(shown))
+            return connection.execute(query.order_by(*table.primary_key)).all()
+
+        for attempt in rows_of(attempts):
+            shown[attempt.instance]["attempts"].append(_attempt(attempt))
+        for submission in rows_of(submissions):
+            view = shown[submission.instance]["attempts"][submission.attempt - 1]
+            view["submissions"].append(_submission(submission))
+        happened = [_event(event) for event in connection.execute(latest)][::-1]
+    return summary(row) | {"instances": list(shown.values()), "events": happened}
+
+
+def _instance(row: sa.Row[Any]) -> View:
+    output = Output(**row.output) if row.output else None
+    return {
+        "replica": row.replica,
+        "state": row.state,
+        "reason": row.reason,
+        "cluster": row.cluster,
+        "variables": row.variables,
+        "output": output
+        and {"size": output.size, "only_copy": None if output.digest else output.site},
+        "attempts": [],
+    }
+
+
+def _attempt(row: sa.Row[Any]) -> View:
+    times = {"started_at": row.started_at, "ended_at": row.ended_at}
+    outcome = row.outcome or dict.fromkeys(("cause", "reason", "exit_code"))
+    return {"number": row.number, "cluster": row.cluster, **times, **outcome, "submissions": []}
+
+
+def _submission(row: sa.Row[Any]) -> View:
+    submission = read_submission(row)
+    return {
+        "name": submission.name,
+        "cluster": submission.cluster,
+        "engine_id": submission.handle or None,
+        "phase": submission.phase.name.lower(),
+        "needs_server": submission.server_opens_gate,
+        "slots": row.slots,
+    }
+
+
+def _event(row: sa.Row[Any]) -> View:
+    return {"id": row.id, "at": row.at, "replica": row.instance, "kind": row.kind, "text": row.text}

@@ -1,0 +1,167 @@
+"""Watches a cluster's submissions, with one call for each site however many jobs there are."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from skerry.control import events as ev
+from skerry.control.loop import backoff
+from skerry.control.records import Submission
+from skerry.engines.engine import Engine, Poll
+from skerry.engines.reports import Rank, judge
+from skerry.engines.wrapper import gate_line
+from skerry.sites.site import Site
+
+# Reports are read often just after a change, when the next one is likely, and then at leisure.
+EAGER_INTERVAL, EAGER_FOR, INTERVAL = 0.1, 5.0, 0.5
+POLL_SETTLING = 1.0  # a poll this soon after a submit may not show it yet
+
+Tell = Callable[[ev.SubmissionEvent], None]
+
+
+@dataclass
+class _Watch:
+    submission: Submission
+    tell: Tell
+    was_stopped: bool
+    sites: list[Site]  # by rank
+    since: float = field(default_factory=time.monotonic)
+    told: set[type] = field(default_factory=set)
+    reason: str = ""
+
+
+@dataclass
+class _Look:
+    """What one site last showed. The reports are always read after the poll."""
+
+    wake: threading.Event = field(default_factory=threading.Event)
+    watches: dict[str, _Watch] = field(default_factory=dict)
+    reports: dict[str, list[str]] = field(default_factory=dict)
+    poll: Poll | None = None
+    polled_at: float = float("-inf")
+    next_poll_at: float = 0.0
+    read_at: float = 0.0  # by the wall clock
+    changed_at: float = 0.0
+
+
+class Watcher:
+    def __init__(
+        self, engine: Engine, on_contact: Callable[[Site, Exception | None], None]
+    ) -> None:
+        self._engine = engine
+        self._on_contact = on_contact
+        self._looks: dict[Site, _Look] = {}
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def watch(self, submission: Submission, tell: Tell) -> None:
+        sites = [self._engine.site_of(slot) for slot in submission.slots]
+        watch = _Watch(submission, tell, submission.stop_sent, sites)
+        with self._lock:
+            for site in set(sites):
+                look = self._looks.get(site) or self._start(site)
+                if known := look.watches.get(submission.name):
+                    known.was_stopped = submission.stop_sent
+                else:
+                    look.watches[submission.name] = watch
+                    look.changed_at = watch.since
+                    look.wake.set()
+
+    def wake(self, poll: bool) -> None:
+        for look in list(self._looks.values()):
+            if poll:
+                look.next_poll_at = 0
+            look.wake.set()
+
+    def unwatch(self, submission: Submission) -> None:
+        with self._lock:
+            for look in self._looks.values():
+                look.watches.pop(submission.name, None)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.wake(False)
+
+    def _start(self, site: Site) -> _Look:
+        look = self._looks[site] = _Look(next_poll_at=time.monotonic() + POLL_SETTLING + 0.1)
+        threading.Thread(target=self._run, args=[site, look], name="watcher", daemon=True).start()
+        return look
+
+    def _run(self, site: Site, look: _Look) -> None:
+        failures = 0
+        while not self._is_closed:
+            is_eager = time.monotonic() - look.changed_at < EAGER_FOR
+            look.wake.wait((EAGER_INTERVAL if is_eager else INTERVAL) if look.watches else None)
+            look.wake.clear()
+            if not look.watches:
+                continue
+            try:
+                self._look_at(site, look)
+            except Exception as error:  # noqa: BLE001 - whatever failed, it says nothing of the jobs
+                self._on_contact(site, error)
+                time.sleep(min(backoff(failures), 5))
+                failures += 1
+            else:
+                if failures:
+                    self._on_contact(site, None)
+                failures = 0
+
+    def _look_at(self, site: Site, look: _Look) -> None:
+        poll, polled_at, poll_error = look.poll, look.polled_at, None
+        if (now := time.monotonic()) >= look.next_poll_at:
+            look.next_poll_at = now + self._engine.poll_interval
+            try:
+                poll, polled_at = self._engine.poll(site), now
+            except Exception as error:  # noqa: BLE001 - the wrappers' reports may still be there
+                poll_error = error
+        began_at = time.time()
+        reports = site.read_folder("news")
+        with self._lock:
+            if reports != look.reports:
+                look.changed_at = now
+            is_new_poll = poll is not look.poll
+            look.poll, look.polled_at, look.reports = poll, polled_at, reports
+            for watch in list(look.watches.values()):
+                if reports or is_new_poll:
+                    self._judge(watch, max(look.read_at, watch.submission.made_at))
+            look.read_at = began_at
+        if poll_error:
+            raise poll_error
+
+    def _judge(self, watch: _Watch, not_before: float) -> None:
+        submission, name = watch.submission, watch.submission.name
+        ranks = []
+        for rank, site in enumerate(watch.sites):
+            look = self._looks[site]
+            poll = look.poll if look.polled_at >= watch.since + POLL_SETTLING else None
+            ranks.append(Rank.of(name, rank, look.reports.get(f"{name}.{rank}", ()), poll))
+            if poll is None and self._engine.polls_are_free:
+                look.next_poll_at = min(look.next_poll_at, watch.since + POLL_SETTLING)
+        reports = [rank.report for rank in ranks]
+
+        def tell_once(event: ev.SubmissionEvent) -> None:
+            if type(event) not in watch.told:
+                watch.told.add(type(event))
+                watch.tell(event)
+
+        def when(times: list[float]) -> float:
+            """A node's clock counts only for what happened while we were not looking."""
+            now = time.time()
+            return now if now - not_before < 2 or not times else min(max(*times, not_before), now)
+
+        if starts := [report.started_at for report in reports if report.started_at]:
+            tell_once(ev.Began(submission, when(starts)))
+        elif submission.server_opens_gate and all(r.address and not r.cause for r in reports):
+            gate = gate_line(reports[0].port, [report.address for report in reports])
+            tell_once(ev.Arrived(submission, gate))
+        elif (seen := ranks[0].sighting) and seen.reason not in ("", watch.reason):
+            watch.reason = seen.reason
+            watch.tell(ev.Pending(submission, seen.reason))
+
+        verdict = judge(ranks, watch.was_stopped, self._engine.has_queue)
+        if verdict and verdict.is_over:
+            ends = [report.ended_at for report in reports if report.ended_at]
+            tell_once(ev.Ended(submission, verdict.outcome, when(ends)))
+        elif verdict:
+            tell_once(ev.Broke(submission, verdict.outcome))

@@ -1,0 +1,1 @@
+"""What starts, watches and stops a job's nodes at a cluster."""

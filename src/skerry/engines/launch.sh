@@ -1,0 +1,304 @@
+#!/bin/sh
+# Skerry's launch wrapper. One copy runs on each node of a job.
+#
+#   launch.sh run    ROOT NAME RANK           meet the other nodes, run the job, report its end
+#   launch.sh stop   ROOT NAME RANK           end that rank, even if its wrapper is gone
+#   launch.sh beside ROOT NAME RANK CMD...    run a command with a running rank's environment
+#
+# It reads ROOT/jobs/NAME/settings, and reports by adding lines to ROOT/news/NAME.RANK:
+#
+#   arrived PID BOOT ADDRESS PORT DEVICES     the first line; creating the file claims the rank
+#   running TIME
+#   exit TIME CAUSE STATUS                    written once every process of the rank is gone
+#
+# The gate is a file that is created once, so its first writer decides whether the job runs:
+# "open PORT ADDRESS...", "expired" or "closed".
+#
+# A thousand short jobs feel every fork, so the usual path uses shell built-ins alone.
+# shellcheck disable=SC1091,SC2016,SC2086,SC2154,SC2209,SC2320
+
+mode=$1 root=$2 name=$3 rank=$4
+shift 4
+folder=$root/jobs/$name
+report=$root/news/$name.$rank
+mark=SKERRY_RANK_MARK=$name.$rank
+grace=10 # seconds from SIGTERM to SIGKILL
+
+say() { echo "skerry: $*" >&2; }
+nap() { sleep "$1" 2>/dev/null || sleep 1; }
+
+# claim FILE LINE: succeeds for the first caller only.
+claim() {
+    set -C
+    { echo "$2" >"$1"; } 2>/dev/null
+    set -- $?
+    set +C
+    return "$1"
+}
+
+# Opening a folder makes an NFS client ask the server, or a new file could stay hidden for a minute.
+refresh() { set -- "$1"/*; }
+
+read_clock() {
+    if [ -n "$booted_at" ] && read -r now _ </proc/uptime; then
+        now=$((booted_at + ${now%.*}))
+    else
+        now=$(date +%s)
+    fi
+}
+
+# --- This node. The settings give whatever the server already knows.
+
+find_address() {
+    # The interface with the default route, or else the first that is not loopback.
+    interface=$(awk 'NR > 1 && ($2 == "00000000" || !seen++) { name = $1 } $2 == "00000000" { exit }
+        END { print name }' /proc/net/route 2>/dev/null)
+    address=$(ip -o -4 addr show dev "$interface" 2>/dev/null | awk -F '[ /]+' '{ print $4; exit }')
+    [ -n "$address" ] || address=$(hostname -i 2>/dev/null | tr ' ' '\n' | grep -v '^127\.' | head -n 1)
+    [ -n "$address" ] || address=$(uname -n)
+}
+
+find_port() {
+    port=$first_port
+    while grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6; do
+        port=$((port + 1))
+    done
+}
+
+# --- The gate
+
+# Sets $addresses once every rank has arrived.
+gather() {
+    addresses='' peer=0
+    while [ "$peer" -lt "$num_nodes" ]; do
+        { read -r _ _ _ peer_address _ <"$root/news/$name.$peer"; } 2>/dev/null || return 1
+        addresses="$addresses $peer_address" peer=$((peer + 1))
+    done
+}
+
+# Sets $gate to the gate's line; returns whether it is open.
+wait_at_gate() {
+    deadline='' naps=0
+    while [ -e "$folder/settings" ]; do
+        if [ "$opener" = nodes ] && [ "$rank" = 0 ] && gather; then
+            gate="open $port$addresses"
+            claim "$folder/gate" "$gate" && return
+        fi
+        if { read -r gate <"$folder/gate"; } 2>/dev/null; then
+            [ "${gate%% *}" = open ]
+            return
+        fi
+        read_clock
+        : "${deadline:=$((now + gate_timeout))}"
+        if [ -n "$cause" ] || [ "$now" -gt "$deadline" ]; then
+            claim "$folder/gate" expired && return 1
+        fi
+        naps=$((naps + 1))
+        if [ "$naps" -lt 50 ]; then nap 0.02; else nap 0.25; fi
+        refresh "$folder"
+        [ "$rank" != 0 ] || refresh "$root/news"
+    done
+    return 1
+}
+
+export_rank_variables() {
+    set -- $gate
+    export MASTER_PORT="$2" MASTER_ADDR="$3" SKERRY_NODE_IPS="$3"
+    shift 3
+    for peer_address; do
+        SKERRY_NODE_IPS="$SKERRY_NODE_IPS
+$peer_address"
+    done
+    export SKERRY_NODE_RANK="$rank" SKERRY_NUM_NODES="$num_nodes" SKERRY_WORKDIR="$work"
+    # A bare torchrun reads these, and not MASTER_ADDR.
+    export PET_NNODES="$num_nodes" PET_NODE_RANK="$rank"
+    export PET_MASTER_ADDR="$MASTER_ADDR" PET_MASTER_PORT="$MASTER_PORT"
+    # Gloo would go by the host's name, which often resolves to 127.0.1.1.
+    [ -z "$interface" ] || export GLOO_SOCKET_IFNAME="${GLOO_SOCKET_IFNAME:-$interface}"
+}
+
+# --- Ending the rank's processes
+
+add_descendants() {
+    for list in /proc/"$1"/task/*/children; do
+        children=''
+        { read -r children <"$list"; } 2>/dev/null
+        for child in $children; do
+            victims="$victims $child"
+            add_descendants "$child"
+        done
+    done
+}
+
+# A subreaper inherits every orphan. Elsewhere a mark in the environment finds them.
+find_victims() {
+    victims=''
+    add_descendants $$
+    [ -z "$is_subreaper" ] || [ -e "$folder/visited" ] || return 0
+    if [ ! -d /proc/self ]; then
+        victims=$(pgrep -g $$)
+    elif echo | grep -qz '' 2>/dev/null; then
+        victims="$victims $(grep -lsxzF "$mark" /proc/[0-9]*/environ | cut -d / -f 3)"
+    else
+        for environ in /proc/[0-9]*/environ; do
+            { tr '\0' '\n' <"$environ"; } 2>/dev/null | grep -qxF "$mark" || continue
+            environ=${environ#/proc/}
+            victims="$victims ${environ%/environ}"
+        done
+    fi
+}
+
+anyone_left() {
+    find_victims
+    for victim in $victims; do kill -0 "$victim" 2>/dev/null && return; done
+    return 1
+}
+
+sweep() {
+    anyone_left || return 0
+    kill -TERM $victims 2>/dev/null
+    kill -CONT $victims 2>/dev/null
+    read_clock
+    deadline=$((now + grace))
+    while nap 0.03 && anyone_left; do
+        read_clock
+        [ "$now" -le "$deadline" ] || kill -KILL $victims 2>/dev/null
+        [ "$now" -le $((deadline + 60)) ] || return 0 # stuck in a driver, or a zombie
+    done
+}
+
+# --- Running
+
+make_work_folder() {
+    if [ -n "$own_disk" ]; then
+        mkdir -m 700 "$work" || return
+    fi
+    [ -z "$code" ] || cp -RPp "$root/$code/." "$work" || return
+    cd "$work" || return
+}
+
+# Timers are children, so the sweep ends them too.
+start_timers() {
+    if [ -n "$time_limit" ]; then
+        env "$mark" sh -c 'sleep "$1" && kill -ALRM "$2"' - "$time_limit" $$ 2>/dev/null &
+    fi
+    if [ "$num_nodes" -gt 1 ]; then
+        env "$mark" sh -c 'until ls "$1" >/dev/null; [ -e "$1/failed" ]; do sleep 1; done
+            kill -HUP "$2"' - "$folder" $$ 2>/dev/null &
+    fi
+}
+
+# `sh` starts background commands with SIGINT ignored, and only GNU env can undo that.
+find_launcher() {
+    launcher=''
+    ! env --default-signal=INT true 2>/dev/null || launcher='env --default-signal=INT,QUIT'
+}
+
+run_script() {
+    start_timers
+    read_clock
+    echo "running $now" >>"$report"
+    (export "${mark?}" && umask "$user_umask" && exec $launcher "$shell" "$folder/main") &
+    script=$!
+    [ -n "$cause" ] || wait "$script"
+    status=$?
+}
+
+finish() {
+    if [ -z "$cause" ]; then
+        cause=exit
+        [ "$status" = 0 ] || claim "$folder/failed" "$rank" || [ ! -e "$folder/failed" ] || cause=peer
+    fi
+    [ "$cause" != time_limit ] || say "the time limit is reached"
+    trap : TERM HUP ALRM INT
+    before_sweep
+    sweep
+    [ -z "$own_disk" ] || { cd / && chmod -R u+rwX "$work" && rm -rf "$work"; } 2>/dev/null
+    read_clock
+    if [ -e "$folder/settings" ]; then echo "exit $now $cause $status" >>"$report"; else rm -f "$report"; fi
+}
+
+# An engine kills the other ranks as soon as one has failed: let them write their last words first.
+linger() {
+    peer=0 naps=0
+    while [ "$peer" -lt "$num_nodes" ] && [ "$naps" -lt 100 ] && [ -e "$folder/settings" ]; do
+        if grep -qs '^exit ' "$root/news/$name.$peer"; then
+            peer=$((peer + 1))
+        else
+            naps=$((naps + 1))
+            nap 0.2
+        fi
+    done
+}
+
+run() {
+    cause='' status=1 boot=-
+    trap ': "${cause:=stopped}"' TERM INT
+    trap ': "${cause:=peer}"' HUP
+    trap ': "${cause:=time_limit}"' ALRM
+    [ -n "$port" ] || find_port
+    { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
+    if ! claim "$report" "arrived $$ $boot $address $port ${devices:--}"; then
+        [ -e "$report" ] && exit 0 # another wrapper has this rank
+        say "cannot write $report"
+        exit 1
+    fi
+    exec </dev/null >>"$folder/log.$rank" 2>&1
+    if ! wait_at_gate; then
+        cause=not_started
+    elif make_work_folder; then
+        export_rank_variables
+        [ -n "${launcher+known}" ] || find_launcher
+        run_script
+    else
+        say "cannot make the work folder $work"
+    fi
+    finish
+    [ "$cause" != exit ] || [ "$status" = 0 ] || [ "$num_nodes" = 1 ] || linger
+    [ "$cause" = exit ] || status=143
+    exit "$status"
+}
+
+stop() {
+    { read -r _ wrapper _ <"$report"; } 2>/dev/null || return 0
+    # The number may be someone else's by now.
+    if { tr '\0' ' ' <"/proc/$wrapper/cmdline" || ps -o args= -p "$wrapper"; } 2>/dev/null |
+        grep -qF " $name $rank"; then
+        kill -TERM "$wrapper" 2>/dev/null
+    else
+        is_subreaper=''
+        before_sweep
+        sweep
+    fi
+    return 0
+}
+
+beside() {
+    read -r gate <"$folder/gate" && cd "$work" || exit
+    export_rank_variables
+    export "${mark?}" # so that it ends with the job, though it is no descendant
+    : >"$folder/visited"
+    umask "$user_umask"
+    exec "$shell" "$folder/main" "$@"
+}
+
+# What the settings may leave out. They may also replace the two functions.
+address='' interface='' port='' booted_at='' is_subreaper='' own_disk='' devices='' user_umask=022
+unset launcher
+pick_devices() { :; }
+before_sweep() { :; }
+
+if [ ! -e "$folder/settings" ]; then
+    refresh "$root/jobs"
+    [ "$mode" != stop ] || exit 0
+    [ -e "$folder/settings" ] || { say "$folder is not there: does this node see $root?"; exit 1; }
+fi
+umask 077
+. "$folder/settings"
+pick_devices
+[ -n "$address" ] || [ "$mode" = stop ] || find_address
+shell=sh
+! command -v bash >/dev/null || shell=bash
+work=$folder/work.$rank
+[ -z "$own_disk" ] || work=${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/$name.$rank
+"$mode" "$@"

@@ -1,0 +1,75 @@
+"""This machine, as one discovered node or as several declared ones."""
+
+import itertools
+import os
+import random
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from skerry.engines import discovery, processes, wrapper
+from skerry.engines.engine import Launch, RefusedError, Survey
+from skerry.engines.hosts import HostsEngine
+from skerry.model.cluster import Cluster
+from skerry.sites.local import LocalSite, ordinary_environment
+from skerry.sites.site import Site
+
+PORTS = range(15000, 29000)  # below those that the kernel hands out
+# A job binds its port a while after it was found free, so no port is offered twice in a row.
+_ports = itertools.islice(itertools.cycle(PORTS), random.randrange(len(PORTS)), None)
+
+
+class LocalEngine(HostsEngine):
+    def __init__(self, cluster: Cluster, wake: Callable[[bool], None]) -> None:
+        super().__init__(cluster, wake)
+        assert cluster.root
+        self._site = LocalSite(cluster.name, cluster.root)
+        self._spawner = processes.Spawner(on_exit=lambda: wake(False))
+        self._environment = ordinary_environment()
+
+    @property
+    def sites(self) -> Sequence[Site]:
+        return [self._site]
+
+    def survey(self) -> Survey:
+        script = discovery.SCRIPT + ("" if self.cluster.nodes else discovery.NVIDIA_SCRIPT)
+        host = discovery.Host.parse(self._site.run(script))
+        declared = tuple(map(host.declared, self.cluster.nodes))
+        nodes = declared or (host.discovered(socket.gethostname()),)
+        return Survey(nodes, free_disk=host.room.disk, is_static=not host.gpus)
+
+    def close(self) -> None:
+        self._spawner.close()
+        super().close()
+
+    def _known(self, launch: Launch) -> str:
+        return self._of_this_machine + wrapper.assignments(port=_free_port())
+
+    def _start(self, site: Site, name: str, rank: int) -> None:
+        self._spawner.spawn([*wrapper.command(site, "run", name), str(rank)], self._environment)
+
+    @cached_property
+    def _of_this_machine(self) -> str:
+        if sys.platform != "linux":
+            return wrapper.assignments(address="127.0.0.1")
+        launcher = "env --default-signal=INT,QUIT"
+        return wrapper.assignments(
+            address="127.0.0.1",
+            interface="lo",
+            booted_at=round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)),
+            is_subreaper="1" if os.path.exists("/proc/thread-self/children") else "",
+            launcher=self._site.run(f"! {launcher} true || printf %s '{launcher}'"),
+        )
+
+
+def _free_port() -> int:
+    for port in itertools.islice(_ports, len(PORTS)):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+    raise RefusedError("this machine has no free port for MASTER_PORT")

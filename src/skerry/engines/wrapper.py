@@ -1,0 +1,136 @@
+"""The files that the launch wrapper reads, as text. Users' values are quoted, so they stay text."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from math import ceil
+from shlex import join, quote
+
+from skerry.engines.engine import Launch
+from skerry.model.cluster import Cluster
+from skerry.sites.site import Site
+
+GATE_TIMEOUT = 120
+TEXT = files(__package__).joinpath("launch.sh").read_text()
+# Named by content, so that an upgrade never changes the wrapper under a running job.
+PATH = f"launch-{zlib.crc32(TEXT.encode()):08x}.sh"
+
+_INIT = """\
+if ! command -v module >/dev/null; then # a function of login shells
+    skerry_path=$PATH
+    . /etc/profile >/dev/null 2>&1
+    PATH=$skerry_path:$PATH
+fi
+. {folder}/init || {{ set -- $?; echo "skerry: the cluster's init failed" >&2; exit "$1"; }}
+"""
+
+# One shell runs both scripts, so `run` has all that `setup` defined, though not its `set -e`.
+# The trap is for a setup that ends with `exit 0`, which must not pass for a finished job.
+_SETUP_THEN_RUN = """\
+skerry_after_setup() {{
+    skerry_status=$? skerry_began=1
+    set +eux; [ -z "${{BASH_VERSION-}}" ] || set +o pipefail
+    if [ $skerry_status != 0 ]; then
+        echo setup_failed >>{report}."$SKERRY_NODE_RANK"
+        exit $skerry_status
+    fi
+    cd "$SKERRY_WORKDIR" && . {folder}/run
+    exit
+}}
+trap 'skerry_status=$?; set +e
+    [ -n "${{skerry_began-}}" ] || {{ (exit $skerry_status); skerry_after_setup; }}' EXIT
+. {folder}/setup
+skerry_after_setup
+"""
+
+
+def command(site: Site, mode: str, name: str) -> list[str]:
+    """The wrapper's command line, but for the rank that comes next."""
+    return ["/bin/sh", f"{site.root}/{PATH}", mode, site.root, name]
+
+
+def write(
+    site: Site,
+    launch: Launch,
+    cluster: Cluster,
+    settings: str = "",
+    container: str = "",
+    with_secrets: bool = True,
+    more: Mapping[str, str] = {},
+) -> None:
+    """`settings` is shell text that tells the wrapper what the engine knows; `container`, a
+    command that runs its arguments in the job's image; `more`, other files for the job's folder.
+    """
+    texts = _scripts(launch, cluster, site.root, container, with_secrets) | dict(more)
+    texts["settings"] = _settings(launch) + settings  # last: the wrapper waits for nothing else
+    folders = [launch.folder, "news", launch.paths.get("SKERRY_OUTPUT", "outputs")]
+    folders += [f"{launch.folder}/work.{rank}" for rank in range(len(launch.slots))]
+    site.write({PATH: TEXT} | {f"{launch.folder}/{name}": texts[name] for name in texts}, folders)
+
+
+def assignments(**values: object) -> str:
+    return "".join(f"{name}={quote(str(value))}\n" for name, value in values.items())
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={quote(value)}\n" for name, value in variables.items())
+
+
+def gate_line(port: int, addresses: Sequence[str]) -> str:
+    return join(["open", str(port), *addresses])
+
+
+def _settings(launch: Launch) -> str:
+    return assignments(
+        num_nodes=len(launch.slots),
+        opener="server" if launch.server_opens_gate else "nodes",
+        gate_timeout=GATE_TIMEOUT,
+        time_limit=ceil(launch.time_limit) if launch.time_limit else "",
+        code=launch.code,
+        # Neighbours on a host start their search far apart, and below the ephemeral ports.
+        first_port=15000 + zlib.crc32(launch.name.encode()) % 14000,
+    )
+
+
+def _scripts(
+    launch: Launch, cluster: Cluster, root: str, container: str, with_secrets: bool
+) -> dict[str, str]:
+    job, folder = launch.job, quote(f"{root}/{launch.folder}")
+    texts = {"run": job.run}
+    outside = ""
+    if cluster.init:
+        texts["init"] = cluster.init
+        outside = _INIT.format(folder=folder)
+    inside = exports(_variables(launch, cluster, root))
+    if launch.secrets and with_secrets:
+        texts["secrets"] = exports(launch.secrets)
+        inside += f". {folder}/secrets\n"
+    inside += '[ $# = 0 ] || exec "$@"\n'  # a command beside the job
+    if job.setup:
+        texts["setup"] = job.setup
+        inside += _SETUP_THEN_RUN.format(folder=folder, report=quote(f"{root}/news/{launch.name}"))
+    else:
+        inside += f". {folder}/run\n"
+    if container:
+        prefer_bash = (
+            '[ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"'
+        )
+        texts["contained"] = f"{prefer_bash}\n{inside}"
+        inside = f'{container} /bin/sh {folder}/contained "$@"\n'
+    return texts | {"main": outside + inside}
+
+
+def _variables(launch: Launch, cluster: Cluster, root: str) -> dict[str, str]:
+    devices = launch.slots[0].devices
+    count = len(devices.ids) if devices else 0
+    return {
+        "PYTHONUNBUFFERED": "1",  # or a Python job's log would come in blocks of 8 KiB
+        "PET_NPROC_PER_NODE": str(count or 1),
+        "SKERRY_NUM_ACCELERATORS": str(count),
+        "SKERRY_CLUSTER": cluster.name,
+        "SKERRY_PROFILE_DIR": f"{root}/{launch.folder}/profile",
+        **{name: f"{root}/{path}" for name, path in launch.paths.items()},
+        **launch.variables,
+        **cluster.envs,
+        **launch.job.envs,
+    }

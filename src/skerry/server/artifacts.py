@@ -1,0 +1,104 @@
+"""Routes that move files: snapshots in, outputs out."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Query, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+from starlette.responses import StreamingResponse
+
+from skerry.artifacts.archive import CHUNK, HardLink, read_archive, write_archive
+from skerry.artifacts.manifest import Manifest
+from skerry.artifacts.unpack import matching
+from skerry.model.errors import InvalidError, SkerryError
+from skerry.model.limits import MAX_MANIFEST_BYTES
+from skerry.model.states import State
+from skerry.model.units import format_size
+from skerry.server.context import Asked
+from skerry.server.jobs import Replica
+from skerry.server.replies import Json
+
+router = APIRouter(prefix="/v1")
+UPLOADS = ("/v1/trees", "/v1/packs")  # their bodies may be larger than other requests'
+
+
+@router.get("/trees/{digest}")
+def tree(call: Asked, digest: str) -> Json:
+    facts = call.services.catalogue.tree(call.caller.tenant, digest)
+    return Json({"is_stored": bool(facts and facts.is_whole)})
+
+
+@router.post("/trees")
+async def add_tree(
+    call: Asked, request: Request, origin: Annotated[str, Query(max_length=100)] = ""
+) -> Json:
+    """The body is a manifest. The tree is recorded if `missing`, a list of digests, is empty."""
+
+    def add() -> list[str]:
+        body = bytearray()
+        for chunk in _chunks(request):
+            body += chunk
+            if len(body) > MAX_MANIFEST_BYTES:
+                raise InvalidError(f"a manifest may be at most {format_size(MAX_MANIFEST_BYTES)}")
+        store = call.services.catalogue.store(call.caller.tenant)
+        return store.add_tree(Manifest.decode(bytes(body)), origin)
+
+    return Json({"missing": await run_in_threadpool(add)})
+
+
+@router.post("/packs")
+async def add_pack(call: Asked, request: Request) -> Json:
+    """The body is a tar stream. Its files are stored under the digests that they really have."""
+
+    def add() -> int:
+        store = call.services.catalogue.store(call.caller.tenant)
+        files = (m for m in read_archive(_chunks(request)) if not isinstance(m[0], HardLink))
+        return len(store.add_files(files, known_new=True))
+
+    return Json({"files": await run_in_threadpool(add)})
+
+
+@router.get("/jobs/{job}/output")
+def output(
+    call: Asked,
+    job: str,
+    replica: Replica = None,
+    include: Annotated[list[str] | None, Query()] = None,
+) -> StreamingResponse:
+    """A tar stream. Each replica of several has a folder named for its number."""
+    row, outputs = call.job(job), call.services.outputs
+    if (replica or 0) >= row.shape["replicas"]:
+        raise InvalidError(f"job {row.id} has no replica {replica}")
+    parts = outputs.parts(row.id, replica)
+    if not parts and not State(row.state).is_final:
+        raise SkerryError(
+            f"job {row.id} is {row.state}; its output can be fetched once it has ended"
+        )
+    members = outputs.members(call.caller.tenant, parts)
+    chunks = write_archive(matching(members, include) if include else members)
+    first = next(chunks)  # a failure so far can still be told as one
+    size = 0 if include else sum(part.output.size for part in parts)
+    return StreamingResponse(
+        chain([first], chunks), media_type="application/x-tar", headers={"skerry-size": str(size)}
+    )
+
+
+def _chunks(request: Request) -> Iterator[bytes]:
+    """The body, for a worker thread."""
+    stream = request.stream()
+
+    async def next_chunk() -> bytes:
+        parts, size = [], 0
+        while size < CHUNK and (part := await anext(stream, b"")):
+            parts.append(part)
+            size += len(part)
+        return b"".join(parts)
+
+    try:
+        while chunk := anyio.from_thread.run(next_chunk):
+            yield chunk
+    except ClientDisconnect:
+        raise InvalidError("the upload was cut short") from None

@@ -1,0 +1,13 @@
+"""Replies that skip FastAPI's encoder, which is slow on long lists and fails on stray bytes."""
+
+import json
+from typing import Any
+
+from starlette.responses import Response
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()

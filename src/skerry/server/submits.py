@@ -1,0 +1,109 @@
+"""Routes that take job files and jobs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, ValidationError
+
+from skerry.control.admission import Draft
+from skerry.model.documents import describe_faults, parse_file
+from skerry.model.errors import InvalidError
+from skerry.model.fields import Text, plain_key
+from skerry.model.job import Job
+from skerry.model.limits import MAX_JOBS_PER_SUBMIT
+from skerry.model.yaml_text import Mapping
+from skerry.server.context import Asked
+from skerry.server.replies import Json
+
+router = APIRouter(prefix="/v1")
+
+
+class JobFile(BaseModel):
+    name: str
+    text: str
+    envs: dict[str, str] = {}
+    cluster: str | None = None
+
+
+class SentJob(BaseModel):
+    spec: dict[str, Any]
+    filename: str = ""
+    lines: dict[str, int] = {}
+    work_folder: str | None = None
+
+
+class Question(BaseModel):
+    jobs: Annotated[list[SentJob], Field(min_length=1, max_length=MAX_JOBS_PER_SUBMIT)]
+    unsent: dict[str, Annotated[int, Field(ge=0, lt=2**62)]] = {}
+
+    def drafts(self) -> list[Draft]:
+        try:
+            return [
+                Draft(Job.model_validate(j.spec), j.filename, j.lines, j.work_folder)
+                for j in self.jobs
+            ]
+        except ValidationError as error:
+            raise InvalidError(describe_faults(error.errors())) from None
+
+
+class Submit(Question):
+    key: Annotated[Text, Field(min_length=1, max_length=100)]
+    files: dict[str, str] = {}
+    secrets: dict[str, str] = {}
+    search_path: Text = ""
+    hold: bool = False
+
+
+@router.post("/job-files")
+def read_job_file(file: JobFile) -> Json:
+    """Clients leave YAML and validation to the server, and start the sooner for it."""
+
+    def amend(job: Mapping) -> None:
+        for variant in (job, *_inner(job, "per_cluster").values()) if file.envs else ():
+            if isinstance(variant, Mapping):
+                _inner(variant, "envs").update(file.envs)
+        if file.cluster:
+            _inner(job, "placement").update(clusters=[file.cluster], assign={})
+
+    return Json(
+        [
+            {
+                "spec": job.to_json(),
+                "filename": file.name,
+                "lines": {"": mapping.line} | {plain_key(k): v for k, v in mapping.lines.items()},
+            }
+            for job, mapping in parse_file(Job, file.text, file.name, amend)
+        ]
+    )
+
+
+@router.post("/jobs")
+def submit(call: Asked, sent: Submit) -> Json:
+    """All of them or none. Sending the same `key` again gives the same ids."""
+    ids = call.control.submit(
+        call.caller, sent.drafts(), sent.key, sent.files, sent.secrets, sent.search_path, sent.hold
+    )
+    return Json({"ids": [str(one) for one in ids]})
+
+
+@router.post("/check")
+def check(call: Asked, sent: Question) -> Json:
+    call.control.check(call.caller, sent.drafts(), sent.unsent)
+    return Json({})
+
+
+@router.post("/explain")
+def explain(call: Asked, sent: Question) -> Json:
+    return Json(call.control.explain_file(call.caller, sent.drafts(), sent.unsent))
+
+
+def _inner(mapping: Mapping, key: str) -> dict[str, Any]:
+    """A copy of the mapping under `key`, in its place: an alias may share the original."""
+    typed = next((one for one in mapping if plain_key(one) == key), key)
+    old, new = mapping.get(typed), Mapping(mapping.line)
+    if isinstance(old, Mapping):
+        new.update(old)
+        new.lines = old.lines
+    if isinstance(old, Mapping) or not old:
+        mapping[typed] = new
+    return new

@@ -1,0 +1,172 @@
+"""What Skerry does at a site, in terms of POSIX `sh` and the usual file tools alone."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from shlex import join, quote
+from typing import TypeVar
+
+from skerry.model.errors import SkerryError, UnreachableError
+from skerry.sites.channel import Channel
+from skerry.sites.shell import ScriptError, Shell
+
+PATIENCE = 30.0  # seconds of silence after which a short call's result is unknown
+LONG_PATIENCE = 3600.0  # for copying or listing a large tree, which prints nothing meanwhile
+MAX_REPLY = 64 * 1024**2
+# sshd allows ten sessions on a connection. Transfers never take those that short calls need.
+SHORT_CALLS, TRANSFERS = 4, 4
+
+Item = TypeVar("Item")
+
+
+class Site(ABC):
+    """Paths are relative to the root, where scripts start too. What it returns is not trusted."""
+
+    def __init__(self, name: str, root: str) -> None:
+        self.name = name
+        self._given_root = root
+        self._idle: list[Shell] = []
+        self._short_calls = threading.Semaphore(SHORT_CALLS)
+        self._transfers = threading.Semaphore(TRANSFERS)
+
+    @abstractmethod
+    def connect(self) -> Channel:
+        """Start one more `sh` there."""
+
+    @abstractmethod
+    def terminal_command(self, script: str, tty: bool) -> list[str]:
+        """A command that runs the script there, attached to the caller's own terminal."""
+
+    @cached_property
+    def root(self) -> str:
+        """The folder's absolute path; it is made on first use."""
+        given = self._given_root
+        folder = '"$HOME"/' + quote(given[2:]) if given.startswith("~/") else quote(given)
+        script = f"umask 077; mkdir -p -- {folder} && cd -- {folder} && pwd"
+        with self._shell(self._short_calls) as shell:
+            return os.fsdecode(_whole(shell.call(script, None, PATIENCE))).removesuffix("\n")
+
+    def run(self, script: str, patience: float = PATIENCE) -> str:
+        """The script's output. Raises `ScriptError` if it fails, `UnreachableError` if unknown."""
+        return os.fsdecode(_whole(self._call(self._short_calls, script, None, patience)))
+
+    def feed(self, script: str, chunks: Iterable[bytes]) -> str:
+        return os.fsdecode(_whole(self._call(self._transfers, script, chunks, LONG_PATIENCE)))
+
+    def stream(self, script: str) -> Iterator[bytes]:
+        return self._call(self._transfers, script, None, LONG_PATIENCE)
+
+    def write(self, files: Mapping[str, str], folders: Sequence[str] = ()) -> None:
+        """Make the folders, then each file that is not there yet, whole or not at all."""
+        steps = [f"mkdir -p {join(folders)}"] if folders else []
+        for path, text in files.items():
+            final, draft = quote(path), quote(path + ".draft") + "$$"
+            write = f"printf %s {quote(text)} >{draft} && mv {draft} {final}"
+            steps.append(f"if [ ! -e {final} ]; then {write}; fi")
+        self.run(" && ".join(steps))
+
+    def claim(self, path: str, line: str) -> str:
+        """Write the line unless someone has been first, and return the line that stands."""
+        write = f"(set -C; printf '%s\\n' {quote(line)} >{quote(path)}) 2>/dev/null"
+        return self.run(f"{write}; head -c 1000000 {quote(path)}").rstrip("\n")
+
+    def read(self, path: str, offset: int, limit: int) -> bytes:
+        """Part of a file; nothing if there is no such file."""
+        script = f"[ ! -f {quote(path)} ] || tail -c +{offset + 1} {quote(path)} | head -c {limit}"
+        return _whole(self._call(self._short_calls, script, None, PATIENCE))[:limit]
+
+    def sizes(self, paths: Sequence[str]) -> list[int]:
+        """Of many files in one call; 0 for one that is missing."""
+        said = self.run(f'for f in {join(paths)}; do wc -c 2>/dev/null <"$f" || echo 0; done')
+        sizes = [int(word) if word.isdecimal() else 0 for word in said.split()]
+        return (sizes + [0] * len(paths))[: len(paths)]
+
+    def download(self, path: str) -> Iterator[bytes]:
+        return self.stream(f"[ ! -f {quote(path)} ] || cat {quote(path)}")
+
+    def read_folder(self, path: str) -> dict[str, list[str]]:
+        """The finished lines of a folder's small text files, by name, in one call."""
+        listing = self.run(
+            f"cd {quote(path)} 2>/dev/null || exit 0\n"
+            'for name in *; do [ -f "$name" ] || continue\n'
+            '  while IFS= read -r line; do printf "%s/%s\\n" "$name" "$line"; done <"$name"\n'
+            "done 2>/dev/null; true"
+        )
+        lines: dict[str, list[str]] = {}
+        for name, _, line in (row.partition("/") for row in listing.split("\n")[:-1]):
+            lines.setdefault(name, []).append(line)
+        return lines
+
+    def has_entries(self, path: str) -> bool | None:
+        """None if there is no such folder."""
+        folder = quote(path)
+        said = self.run(f"[ ! -d {folder} ] || {{ echo; ls -A {folder}/ | head -n 1; }}")
+        return said != "\n" if said else None
+
+    def remove(self, *paths: str) -> None:
+        """Folders that a job left read-only go too."""
+        named = join(paths)
+        unlock = f"find {named} -type d -exec chmod u+rwx {{}} \\; 2>/dev/null"
+        self.run(f"rm -rf {named} 2>/dev/null || {{ {unlock}; rm -rf {named}; }}", LONG_PATIENCE)
+
+    def close(self) -> None:
+        while shell := self._idle_shell():
+            shell.close()
+
+    def _call(
+        self, lane: threading.Semaphore, script: str, feed: Iterable[bytes] | None, patience: float
+    ) -> Iterator[bytes]:
+        root = quote(self.root)
+        # The root is made again if scratch space was purged since the last call.
+        enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
+        with self._shell(lane) as shell:
+            yield from shell.call(f"umask 077; {enter}\n{script}", feed, patience)
+
+    @contextmanager
+    def _shell(self, lane: threading.Semaphore) -> Iterator[Shell]:
+        with lane:
+            shell = self._idle_shell() or Shell(self.connect())
+            try:
+                yield shell
+            except UnreachableError:
+                self.close()  # the others share its connection
+                raise
+            finally:
+                if shell.is_reusable():
+                    self._idle.append(shell)
+                else:
+                    shell.close()
+
+    def _idle_shell(self) -> Shell | None:
+        while True:
+            try:
+                shell = self._idle.pop()
+            except IndexError:
+                return None
+            if shell.is_reusable():
+                return shell
+            shell.close()
+
+
+def try_each(items: Iterable[Item], action: Callable[[Item], object]) -> None:
+    """One host that is away must not keep the others from hearing. Its error comes last."""
+    errors = []
+    for item in items:
+        try:
+            action(item)
+        except SkerryError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _whole(chunks: Iterable[bytes]) -> bytes:
+    reply = bytearray()
+    for chunk in chunks:
+        reply += chunk
+        if len(reply) > MAX_REPLY:
+            raise ScriptError("the site's reply is larger than any honest one")
+    return bytes(reply)
