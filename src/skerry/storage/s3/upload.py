@@ -12,7 +12,7 @@ from skerry.storage.s3.exchange import Exchange, run, run_many
 from skerry.storage.s3.service import Service, etag_of, xml_text
 
 PART_SIZE = 8 << 20
-PARALLEL_PARTS = 4
+PARALLEL_PARTS = 8
 
 
 def upload(service: Service, path: str, source: Readable) -> Entry:
