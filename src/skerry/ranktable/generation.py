@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from skerry.ranktable.collector import collector_paused
 from skerry.ranktable.facts import read_facts
 from skerry.ranktable.faults import RankTableError, quoted
 from skerry.ranktable.model import Device, RankTable, Server, ranked
@@ -23,6 +24,7 @@ class Node:
     host_ip: str | None = None
 
 
+@collector_paused()
 def generate(nodes: Iterable[Node]) -> str:
     """The text of a checked, strict HCCL table for nodes in rank order; else `RankTableError`."""
     servers: list[Server] = []

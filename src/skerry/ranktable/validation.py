@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, BinaryIO
 
 from skerry.ranktable import readers, rules
+from skerry.ranktable.collector import collector_paused
 from skerry.ranktable.faults import CANNOT_LOAD, Fault, Findings, RankTableError, quoted
 from skerry.ranktable.fields import Fields, parse_json
 from skerry.ranktable.model import Dialect, RankTable
@@ -37,6 +38,7 @@ class Report:
         return self.table
 
 
+@collector_paused()
 def validate(content: str | bytes, *, for_hccl: bool = False, bare_numbers: bool = False) -> Report:
     """Judge a table's text by its own dialect, or with `for_hccl` as HCCL itself would.
 
@@ -49,6 +51,7 @@ def validate(content: str | bytes, *, for_hccl: bool = False, bare_numbers: bool
     return validate_document(document, for_hccl=for_hccl, bare_numbers=bare_numbers)
 
 
+@collector_paused()
 def validate_document(
     document: object, *, for_hccl: bool = False, bare_numbers: bool = False
 ) -> Report:
