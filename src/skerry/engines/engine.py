@@ -9,6 +9,7 @@ from skerry.model.errors import SkerryError
 from skerry.model.job import Job
 from skerry.model.room import Node, Slot
 from skerry.model.states import Outcome
+from skerry.sites.channel import Channel
 from skerry.sites.site import Site
 
 
@@ -43,6 +44,7 @@ class Launch:
     server_opens_gate: bool = False
     is_aside: bool = False  # a job's `prepare`: one node, no accelerator, and no queue to stand in
     is_one_of_many: bool = False  # its work folder had better be on the node's own disk
+    entry: str = ""  # for a service's entry role: a DNS label for the cluster to know its port by
 
     @property
     def folder(self) -> str:
@@ -143,6 +145,13 @@ class Engine(ABC):
         self, name: str, slots: Sequence[Slot], rank: int, command: Sequence[str], tty: bool
     ) -> list[str]:
         """A command for the user's terminal that runs `command` next to a running rank."""
+
+    @abstractmethod
+    def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:
+        """A connection to a port of a running rank 0, through the site's own access.
+
+        `receive` raises `UnreachableError` once the other side has closed it.
+        """
 
     def close(self) -> None:
         for site in self.sites:

@@ -13,6 +13,7 @@ from skerry.engines import discovery, processes, wrapper
 from skerry.engines.engine import Launch, RefusedError, Survey
 from skerry.engines.hosts import HostsEngine
 from skerry.model.cluster import Cluster
+from skerry.sites.channel import Channel, SocketChannel
 from skerry.sites.local import LocalSite, ordinary_environment
 from skerry.sites.site import Site
 
@@ -39,6 +40,9 @@ class LocalEngine(HostsEngine):
         declared = tuple(map(host.declared, self.cluster.nodes))
         nodes = declared or (host.discovered(socket.gethostname()),)
         return Survey(nodes, free_disk=host.room.disk, is_static=not host.gpus)
+
+    def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:
+        return SocketChannel.to(address, port)
 
     def close(self) -> None:
         self._spawner.close()

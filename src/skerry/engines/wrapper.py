@@ -80,6 +80,14 @@ def gate_line(port: int, addresses: Sequence[str]) -> str:
     return join(["open", str(port), *addresses])
 
 
+def first_port(name: str) -> int:
+    """Where its search for free ports starts: far from its neighbours', below the ephemeral ones.
+
+    The first is MASTER_PORT, and the second a service's SKERRY_PORT.
+    """
+    return 15000 + zlib.crc32(name.encode()) % 14000
+
+
 def _settings(launch: Launch) -> str:
     return assignments(
         num_nodes=len(launch.slots),
@@ -87,8 +95,7 @@ def _settings(launch: Launch) -> str:
         gate_timeout=GATE_TIMEOUT,
         time_limit=ceil(launch.time_limit) if launch.time_limit else "",
         code=launch.code,
-        # Neighbours on a host start their search far apart, and below the ephemeral ports.
-        first_port=15000 + zlib.crc32(launch.name.encode()) % 14000,
+        first_port=first_port(launch.name),
     )
 
 

@@ -1,17 +1,19 @@
-"""The pipe to one `sh` at a site."""
+"""A pipe to a site: to one `sh` there, or to a port."""
 
 import os
 import select
 import signal
+import socket
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from skerry.model.errors import UnreachableError
 
 READ_SIZE = 1024**2
+CONNECT_PATIENCE = 5.0
 
 
 class Channel(Protocol):
@@ -93,6 +95,53 @@ class ProcessChannel:
         self._complaints.seek(0)
         said = self._complaints.read(8192).decode(errors="replace").strip()
         return self._diagnose(said or "the connection closed")
+
+
+class SocketChannel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+
+    @classmethod
+    def to(cls, address: str, port: int) -> "SocketChannel":
+        with _as_unreachable():
+            connection = socket.create_connection((address, port), CONNECT_PATIENCE)
+        connection.settimeout(None)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return cls(connection)
+
+    def send(self, data: bytes, patience: float) -> None:
+        rest = memoryview(data)
+        while rest:
+            with _as_unreachable():
+                _await(self._socket.fileno(), select.POLLOUT, patience)
+                rest = rest[self._socket.send(rest, socket.MSG_DONTWAIT) :]
+
+    def end_input(self) -> None:
+        with _as_unreachable():
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def receive(self, patience: float) -> bytes:
+        with _as_unreachable():
+            _await(self._socket.fileno(), select.POLLIN, patience)
+            if data := self._socket.recv(READ_SIZE):
+                return data
+        raise UnreachableError("the connection closed")
+
+    def is_open(self) -> bool:
+        return self._socket.fileno() >= 0
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that waits to receive
+        self._socket.close()
+
+
+@contextmanager
+def _as_unreachable() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # a closed socket has no descriptor to poll
+        raise UnreachableError(getattr(error, "strerror", None) or str(error)) from None
 
 
 def _await(descriptor: int, event: int, patience: float) -> None:

@@ -1,35 +1,15 @@
-"""The tables. A change here needs a migration in migrations/versions, and a new `REVISION`."""
+"""Clusters, and the jobs that run on them."""
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Table, Text
 
-REVISION = "0001"
-
-metadata = sa.MetaData(
-    naming_convention={
-        "pk": "pk_%(table_name)s",
-        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
-    }
-)
-Json = sa.JSON(none_as_null=True)
-Serial = BigInteger().with_variant(Integer, "sqlite")
+from skerry.control.schema.base import Json, Serial, metadata
 
 installation = Table(
     "installation",
     metadata,
     Column("id", Text, primary_key=True),  # part of every name that we give to an engine
     Column("last_job", BigInteger, nullable=False),
-)
-
-tenants = Table("tenants", metadata, Column("name", Text, primary_key=True))
-
-users = Table(
-    "users",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("tenant", Text, sa.ForeignKey("tenants.name"), nullable=False),
 )
 
 clusters = Table(
@@ -148,37 +128,4 @@ events = Table(
     Column("at", Double, nullable=False),
     Column("kind", Text, nullable=False),
     Column("text", Text, nullable=False),
-)
-
-blobs = Table(
-    "blobs",
-    metadata,
-    Column("tenant", Text, sa.ForeignKey("tenants.name"), primary_key=True),
-    Column("digest", Text, primary_key=True),
-    Column("pack", Text, nullable=False),
-    Column("offset", BigInteger, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-trees = Table(
-    "trees",
-    metadata,
-    Column("tenant", Text, sa.ForeignKey("tenants.name"), primary_key=True),
-    Column("digest", Text, primary_key=True),
-    Column("origin", Text, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("files", BigInteger, nullable=False),
-    Column("is_whole", Boolean, nullable=False),
-)
-
-copies = Table(
-    "copies",
-    metadata,
-    Column("cluster", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("origin", Text, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("handle", Text, nullable=False),  # what a launch needs to know of it
-    Column("staged_at", Double, nullable=False),
 )
