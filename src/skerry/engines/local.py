@@ -13,6 +13,7 @@ from skerry.engines import discovery, processes, wrapper
 from skerry.engines.engine import Launch, RefusedError, Survey
 from skerry.engines.hosts import HostsEngine
 from skerry.model.cluster import Cluster
+from skerry.model.room import Slot
 from skerry.sites.channel import Channel, SocketChannel
 from skerry.sites.local import LocalSite, ordinary_environment
 from skerry.sites.site import Site
