@@ -18,7 +18,7 @@ from skerry.model.sources import scheme_of, split_source
 from skerry.scheduler import Scheduler
 
 # Keys and sources of the job file that this version reads, and cannot yet carry out.
-_UNSUPPORTED_KEYS = ("publish", "resume", "prepare", "image")
+_UNSUPPORTED_KEYS = ("publish", "prepare", "image")
 _UNSUPPORTED_SOURCES = ("dataset", "s3", "hf")
 
 
