@@ -1,0 +1,42 @@
+PYTHON ?= python3
+LABS ?= /var/tmp/skerry-labs
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: test check demo lab lab-down soak benchmarks
+
+# Most tests wait for a job, so there are more workers than a small machine has cores.
+test: $(READY)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .demo/ready
+	PATH="$(CURDIR)/.demo/venv/bin:$$PATH" sh examples/demo/demo.sh .demo
+
+lab:
+	lab/slurm-up $(LABS)/slurm
+	lab/kube-up $(LABS)/kube
+
+lab-down:
+	lab/down --purge $(LABS)/*
+
+soak: $(READY)
+	SKERRY_SOAK_JOBS=2000 $(BIN)/pytest --timeout 3600 tests/soak
+
+benchmarks: $(READY)
+	$(BIN)/python -m benchmarks $(SUITES)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.demo/ready: pyproject.toml
+	$(PYTHON) -m venv .demo/venv
+	.demo/venv/bin/pip install --quiet --editable .
+	touch $@
