@@ -9,68 +9,87 @@ from typing import Any
 from urllib.parse import quote
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
 
 from skerry.control import schema
 from skerry.model.errors import SkerryError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_version = sa.Table(
+version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )
 
 
 class Database:
-    def __init__(self, file: Path, is_on_network: bool = False) -> None:
-        # Locks and a write-ahead log are unsafe on NFS. With one connection, neither is needed.
-        self._journal = "TRUNCATE" if is_on_network else "WAL"
-        options = {"uri": "true"} | ({"nolock": "1"} if is_on_network else {})
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=f"file:{quote(bytes(file))}", query=options),
-            pool_size=1 if is_on_network else 4,
-            max_overflow=0 if is_on_network else -1,
-            pool_use_lifo=True,  # the last connection has the warmest cache
-            hide_parameters=True,
-        )
-        sa.event.listen(self._engine, "connect", self._set_up)
+    """Writes take turns on any database, so what a transaction has read stays true to its end."""
+
+    def __init__(self, readers: sa.Engine, writer: sa.Engine, name: str) -> None:
+        self.name = name
+        self._readers, self._writer = readers, writer
         self._writing = threading.Lock()  # SQLite's own wait is a sleep
-        self._migrate(file)
+        self._migrate()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._engine.connect() as connection:
+        with self._readers.connect() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        with self._writing, self._engine.begin() as connection:
+        with self._writing, self._writer.begin() as connection:
             yield connection
 
     def rows(self, query: sa.Executable, **parameters: Any) -> list[sa.Row[Any]]:
-        with self.read() as connection:
+        with self._readers.connect() as connection:
             return list(connection.execute(query, parameters))
 
     def close(self) -> None:
         with self._writing:
-            self._engine.dispose()
+            self._readers.dispose()
+            self._writer.dispose()
 
-    def _set_up(self, connection: Any, _: object) -> None:
-        for pragma in (f"journal_mode={self._journal}", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    def _migrate(self, file: Path) -> None:
+    def _migrate(self) -> None:
         """Alembic takes a fifth of a second to load, so only an older database loads it."""
         with self.write() as connection:
-            connection.exec_driver_sql("BEGIN")  # the driver begins none for DDL
-            if not sa.inspect(connection).has_table(_version.name):
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN")  # its driver begins none for DDL
+            if not sa.inspect(connection).has_table(version.name):
                 schema.metadata.create_all(connection, checkfirst=False)
-                _version.create(connection)
-                connection.execute(_version.insert().values(version_num=schema.REVISION))
-            found = connection.scalar(sa.select(_version.c.version_num)) or ""
+                version.create(connection)
+                connection.execute(version.insert().values(version_num=schema.REVISION))
+            found = connection.scalar(sa.select(version.c.version_num)) or ""
             if found > schema.REVISION:
-                raise SkerryError(f"{file} was written by a newer Skerry; upgrade this one")
+                raise SkerryError(f"{self.name} was written by a newer Skerry; upgrade this one")
             if found < schema.REVISION:
                 upgrade(connection)
+
+
+def open_sqlite(file: Path, is_on_network: bool = False) -> Database:
+    engine = sqlite_engine(file, is_on_network)
+    try:
+        return Database(engine, engine, str(file))
+    except DBAPIError as error:
+        raise SkerryError(f"cannot open {file}: {error.orig}") from None
+
+
+def sqlite_engine(file: Path, is_on_network: bool) -> sa.Engine:
+    # Locks and a write-ahead log are unsafe on NFS. With one connection, neither is needed.
+    journal = "TRUNCATE" if is_on_network else "WAL"
+    options = {"uri": "true"} | ({"nolock": "1"} if is_on_network else {})
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=f"file:{quote(bytes(file))}", query=options),
+        pool_size=1 if is_on_network else 4,
+        max_overflow=0 if is_on_network else -1,
+        pool_use_lifo=True,  # the last connection has the warmest cache
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: object) -> None:
+        for pragma in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
 
 
 def upgrade(connection: sa.Connection) -> None:
@@ -83,10 +102,18 @@ def upgrade(connection: sa.Connection) -> None:
 
 
 @cache
-def upsert(table: sa.Table) -> sa.Executable:
-    """Built once and kept as text: SQLAlchemy would compile an ON CONFLICT clause on every use."""
-    insert = sqlite.insert(table)
-    rest = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-    statement = insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=rest)
-    text = str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
-    return sa.text(text).bindparams(*(sa.bindparam(c.name, type_=c.type) for c in table.columns))
+def upsert(table: sa.Table, *changing: str) -> sa.Executable:
+    """Insert a row, or else set its `changing` columns, which are all of them unless named.
+
+    It is text, which both databases read: SQLAlchemy would compile ON CONFLICT on every use.
+    """
+    changing = changing or tuple(c.name for c in table.columns if not c.primary_key)
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    values = ", ".join(f":{column.name}" for column in table.columns)
+    keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in changing)
+    otherwise = f"UPDATE SET {updates}" if updates else "NOTHING"
+    insert = f'INSERT INTO "{table.name}" ({names}) VALUES ({values})'
+    return sa.text(f"{insert} ON CONFLICT ({keys}) DO {otherwise}").bindparams(
+        *(sa.bindparam(c.name, None, type_=c.type, required=not c.nullable) for c in table.columns)
+    )

@@ -1,6 +1,6 @@
 """The clusters that the server knows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from skerry.control import schema
 from skerry.control.database import Database, upsert
 from skerry.control.driver import ANSWER_PATIENCE, Driver
 from skerry.engines.engine import Survey
+from skerry.model.accounts import Caller
 from skerry.model.cluster import Cluster
 from skerry.model.errors import NotFoundError
 from skerry.model.fields import did_you_mean
@@ -17,8 +18,13 @@ from skerry.model.room import Devices, Node, Room
 
 class Fleet:
     def __init__(
-        self, database: Database, sites: Path, on_change: Callable[[Driver], None]
+        self,
+        database: Database,
+        sites: Path,
+        on_change: Callable[[Driver], None],
+        is_shared: bool = False,
     ) -> None:
+        self._is_shared = is_shared
         self._database = database
         self._sites = sites
         self._on_change = on_change
@@ -32,10 +38,21 @@ class Fleet:
         return name in self._drivers
 
     def __getitem__(self, name: str) -> Driver:
-        if name not in self._drivers:
-            hint = did_you_mean(name, self._drivers) or f"; there are: {', '.join(self._drivers)}"
-            raise NotFoundError(f"there is no cluster {name!r}{hint if self._drivers else ''}")
-        return self._drivers[name]
+        return _find(name, self._drivers)
+
+    def seen_by(self, caller: Caller) -> Mapping[str, Driver]:
+        """The clusters that the caller's jobs may use. No others exist, as far as it can tell."""
+        if not self._is_shared:
+            return self._drivers
+        return {
+            name: driver
+            for name, driver in self._drivers.items()
+            if caller.tenant in driver.given.tenants
+            and (not driver.given.users or caller.user in driver.given.users)
+        }
+
+    def named(self, name: str, caller: Caller) -> Driver:
+        return _find(name, self.seen_by(caller))
 
     @property
     def names(self) -> frozenset[str]:
@@ -99,6 +116,13 @@ class Fleet:
     def _update(self, name: str, **values: object) -> None:
         with self._database.write() as connection:
             connection.execute(schema.clusters.update().filter_by(name=name).values(values))
+
+
+def _find(name: str, drivers: Mapping[str, Driver]) -> Driver:
+    if name not in drivers:
+        hint = did_you_mean(name, drivers) or f"; there are: {', '.join(drivers)}"
+        raise NotFoundError(f"there is no cluster {name!r}{hint if drivers else ''}")
+    return drivers[name]
 
 
 def _survey_row(survey: Survey) -> dict[str, Any]:

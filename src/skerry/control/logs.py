@@ -58,11 +58,14 @@ class Logs:
             text = json.dumps(reports).encode()
             self._keep(job_id, f"{submission.name}.profile", mask.stream([text]))
 
-    def streams(self, job_id: int) -> tuple[list[Stream], Mask]:
+    def streams(self, job_id: int, position: int | None = None) -> tuple[list[Stream], Mask]:
+        chosen = _SUBMISSIONS
+        if position is not None:
+            chosen = chosen.where(schema.submissions.c.instance == position)
         with self._database.read() as connection:
             # The secrets first: they are erased only after every log has been collected.
             sealed = connection.scalar(_SECRETS, {"wanted": job_id})
-            rows = list(connection.execute(_SUBMISSIONS, {"wanted": job_id}))
+            rows = list(connection.execute(chosen, {"wanted": job_id}))
         streams = []
         for row in rows:
             submission = read_submission(row)

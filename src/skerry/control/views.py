@@ -1,7 +1,7 @@
 """What users are shown of jobs. It comes from the database, so it is always what was committed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -9,7 +9,7 @@ from skerry.control.database import Database
 from skerry.control.ledger import read_submission
 from skerry.control.records import Output
 from skerry.control.schema import attempts, events, instances, jobs, replicas, submissions
-from skerry.control.services import Caller
+from skerry.model.accounts import Caller
 from skerry.model.errors import NotFoundError
 from skerry.model.states import FINAL_STATES
 
@@ -74,9 +74,10 @@ def listing(
     name: str | None = None,
     before: int | None = None,
     limit: int = 100,
+    where: Sequence[sa.ColumnElement[bool]] = (),
 ) -> list[View]:
     """The newest first."""
-    query = _JOBS.order_by(jobs.c.id.desc()).limit(limit)
+    query = _JOBS.where(*where).order_by(jobs.c.id.desc()).limit(limit)
     if states:
         query = query.where(jobs.c.state.in_(states))
         if FINAL_STATES.isdisjoint(states):
@@ -100,20 +101,34 @@ def past_placement(database: Database, row: sa.Row[Any]) -> View:
     return where | {"reason": reasons[0] if reasons else row.reason, "verdicts": [], "moving": []}
 
 
+class Span(NamedTuple):
+    doing: str  # queued, staging or running
+    start: float
+    end: float
+    attempt: int
+
+
+def spans(database: Database, row: sa.Row[Any], now: float, position: int = 0) -> list[Span]:
+    """What one instance has been doing since it was submitted."""
+    its_own = events.select().where(
+        events.c.job == row.id, sa.func.coalesce(events.c.instance, position) == position
+    )
+    found, doing, since, attempt, has_run = [], "queued", row.submitted_at, 1, False
+    for event in database.rows(its_own.order_by(events.c.id)):
+        if event.kind in _THEN_IT_IS:
+            found.append(Span(doing, since, event.at, attempt))
+            doing, since = _THEN_IT_IS[event.kind], event.at
+            has_run = has_run or event.kind in ("running", "retrying")
+            if has_run and event.kind in ("retrying", "retried"):
+                attempt, has_run = attempt + 1, False
+    return [span for span in (*found, Span(doing, since, now, attempt)) if span.doing != "over"]
+
+
 def time_spent(database: Database, row: sa.Row[Any], now: float) -> dict[str, float]:
     """Seconds in the queue, staging and running, of its first replica."""
-    first = events.select().where(
-        events.c.job == row.id, sa.func.coalesce(events.c.instance, 0) == 0
-    )
     seconds = {"queued": 0.0, "staging": 0.0, "running": 0.0}
-    doing, since = "queued", row.submitted_at
-    for event in database.rows(first.order_by(events.c.id)):
-        if event.kind in _THEN_IT_IS:
-            if doing in seconds:
-                seconds[doing] += event.at - since
-            doing, since = _THEN_IT_IS[event.kind], event.at
-    if doing in seconds:
-        seconds[doing] += now - since
+    for span in spans(database, row, now):
+        seconds[span.doing] += span.end - span.start
     return seconds
 
 

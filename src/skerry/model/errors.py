@@ -29,3 +29,15 @@ class UnreachableError(SkerryError):
 
 class NeedsLoginError(UnreachableError):
     """A site refused our credentials, and only a person at a terminal can mend that."""
+
+
+class UnauthorizedError(SkerryError):
+    """The request has no token, or one that has expired or was revoked."""
+
+    http_status = 401
+
+
+class ForbiddenError(SkerryError):
+    """The caller is known, and may not do this."""
+
+    http_status = 403

@@ -20,12 +20,14 @@ class Bell:
     def __init__(self) -> None:
         self._listeners: dict[int, set[Listener]] = defaultdict(set)
         self._loop: asyncio.AbstractEventLoop | None = None
+        self.rings = 0  # for those who watch every job
 
     def attach(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
 
     def ring(self, job_ids: Collection[int]) -> None:
         """From any thread."""
+        self.rings += bool(job_ids)
         if self._loop and (heard := [one for one in job_ids if one in self._listeners]):
             with suppress(RuntimeError):  # the server is on its way out
                 self._loop.call_soon_threadsafe(self._wake, heard)

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import psutil
 import uvicorn
-from sqlalchemy.exc import DBAPIError
 
 from skerry.control.control import Control
-from skerry.control.database import Database
+from skerry.control.database import open_sqlite
 from skerry.home import Home
 from skerry.model.documents import parse_file
 from skerry.model.errors import SkerryError
@@ -45,11 +44,7 @@ def serve(home: Home, listener: socket.socket) -> None:
     host_record = home.path / "host"
     _claim(host_record)
     _allow_many_files()
-    file = home.path / "skerry.db"
-    try:
-        database = Database(file, is_on_network(home.path))
-    except DBAPIError as error:
-        raise SkerryError(f"cannot open {file}: {error.orig}") from None
+    database = open_sqlite(home.path / "skerry.db", is_on_network(home.path))
     bell = Bell()
     control = Control(home.path, database, settings, bell.ring)
     control.start()
