@@ -30,7 +30,7 @@ def test_explaining_changes_no_decision(seed):
 
 def test_the_worlds_call_for_every_kind_of_decision():
     kinds = Counter(type(each).__name__ for seed in range(30) for _, each in World(seed).run().plan)
-    assert kinds.keys() == {"Stage", "Start", "Withdraw", "Preempt"}
+    assert kinds.keys() == {"Stage", "Start", "Seat", "Withdraw", "Preempt"}
 
 
 def test_the_same_input_gives_the_same_plan_in_any_process(pytestconfig):

@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 
 from skerry.model.room import Node
-from skerry.scheduler import Need, Scheduler, Stage, Start, Withdraw
+from skerry.scheduler import Need, Scheduler, Seat, Stage, Start, Withdraw, bundle
 from skerry.scheduler.strategies import STRATEGIES
 from tests.scheduler.builders import GB, cluster, job, room
 
@@ -24,6 +24,13 @@ class World:
         self.running = {}  # key: cluster, and the devices on each node
         self.pending = {}  # (key, cluster): Start
         self.leaving = set()
+        self.bundles = {}  # key: its members
+        self.seated = {}  # key: cluster
+        self.restarts = {}  # how many each member has left
+        self.quota = random.choice([None, None, 4, 8])  # of tenant t
+        self.scheduler.set_tenant(
+            "t", 2, {random.choice(["gpu", "a100"]): self.quota} if self.quota else {}
+        )
         self.views = {}
         for name in "abc"[: random.randint(1, 3)]:
             self.views[name] = cluster(
@@ -34,6 +41,7 @@ class World:
                 gib=32,
                 has_queue=engines and random.random() < 0.5,
                 max_queued=random.choice([None, None, 3]),
+                tenants=random.choice([None, None, None, frozenset("u")]),
             )
             self.look(name)
             if random.random() < 0.3:
@@ -44,6 +52,8 @@ class World:
             self.after(random.choice([0, random.uniform(0, 1000)]), self.submit, f"j{number}")
             if random.random() < 0.15:
                 self.after(random.uniform(0, 1500), self.end, f"j{number}", False)
+        for number in range(random.randint(0, 3)):
+            self.after(random.uniform(0, 1000), self.submit_bundle, f"s{number}")
         for need in NEEDS:
             self.after(random.uniform(0, 1500), self.drop, random.choice(list(self.views)), need)
 
@@ -64,7 +74,12 @@ class World:
                 assert self.scheduler.explain(key, self.now).reason
             for decision in self.scheduler.decide(self.now):
                 self.plan.append((self.now, decision))
-                do = {Stage: self.stage, Start: self.start, Withdraw: self.withdraw}
+                do = {
+                    Stage: self.stage,
+                    Start: self.start,
+                    Withdraw: self.withdraw,
+                    Seat: self.seat,
+                }
                 do.get(type(decision), self.preempt)(decision)
         raise AssertionError("the scheduler never comes to rest")
 
@@ -91,6 +106,44 @@ class World:
             self.demands[key] = demand
             self.scheduler.enqueue(demand)
             self.after(200, self.scheduler.release, key)
+
+    def submit_bundle(self, key):
+        random, tenant = self.random, self.random.choice("tu")
+        members = [
+            job(
+                f"{key}.{number}",
+                random.choice(["", "gpu:1", "gpu:2", "gpu:4"]),
+                nodes=random.choice([1, 1, 2]),
+                cpus=random.choice([1, 2]),
+                needs=random.sample(NEEDS, random.randint(0, 1)),
+                at=self.now,
+                tenant=tenant,
+                strategy=random.choice(STRATEGIES),
+                time_limit=2000,
+            )
+            for number in range(random.randint(1, 3))
+        ]
+        if self.scheduler.refusal(demand := bundle(key, members)) is None:
+            self.demands[key], self.bundles[key] = demand, members
+            self.scheduler.enqueue(demand)
+
+    def seat(self, seat):
+        del self.demands[seat.key]
+        for member in self.bundles.pop(seat.key):
+            self.seated[member.key], self.restarts[member.key] = seat.cluster, 2
+            pinned = replace(member, clusters=frozenset([seat.cluster]), keeps_room=True)
+            self.after(self.random.choice([0, 100]), self.offer, pinned)
+
+    def offer(self, demand):
+        self.demands[demand.key] = demand
+        self.scheduler.enqueue(demand)
+        name = self.seated[demand.key]
+        is_sure = not self.views[name].has_queue and self.views[name].max_queued is None
+        if is_sure and name not in self.down and not demand.shape.needs:
+            self.after(0.001, self.check_begun, demand.key)
+
+    def check_begun(self, key):
+        assert key in self.running, "a member lost its room"
 
     def free(self, name):
         """By node: CPUs, GiB and the ids of devices."""
@@ -139,6 +192,7 @@ class World:
         key, name = start.key, start.cluster
         demand, view = self.demands[key], self.views[name]
         assert name not in self.down and name in (demand.clusters or name)
+        assert view.serves(demand.tenant, demand.user)
         assert not demand.held or self.now >= demand.submitted_at + 200
         assert key not in self.running and key not in self.leaving
         assert all((name, need) in self.ready for need in demand.shape.needs)
@@ -157,6 +211,15 @@ class World:
             assert not start.waits
             ranks = {s.node: set(s.devices.ids if s.devices else ()) for s in start.slots}
             self.begin(key, name, ranks)
+        self.check_quota()
+
+    def check_quota(self):
+        held = {key: sum(map(len, ranks.values())) for key, (_, ranks) in self.running.items()}
+        for (key, _), start in self.pending.items():  # a race counts once
+            count = sum(len(slot.devices.ids) for slot in start.slots if slot.devices)
+            held[key] = min(count, held.get(key, count))
+        ours = sum(count for key, count in held.items() if self.demands[key].tenant == "t")
+        assert ours <= (self.quota or ours), "a tenant is over its quota"
 
     def run_engine(self, name):
         """It takes no advice: it fills its last nodes first."""
@@ -203,7 +266,13 @@ class World:
 
     def end_run(self, key, place, succeeded, again=None):
         if self.running.get(key) is place:
+            demand = self.demands[key]
             self.end(key, succeeded)
+            if self.restarts.get(key):
+                self.restarts[key] -= 1
+                self.after(20, self.offer, demand)
+            elif demand.keeps_room:
+                self.scheduler.forget(key)
             if again:
                 self.demands[key] = replace(again, held=False)
                 self.scheduler.enqueue(self.demands[key])

@@ -1,7 +1,8 @@
 """Between live jobs and the pure scheduler: it hears what happened, and its decisions are made."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from skerry.control import events as ev
 from skerry.control.driver import Driver
@@ -9,8 +10,20 @@ from skerry.control.packing import Packing
 from skerry.control.records import Instance, Phase, Stop, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Copy, Staging
+from skerry.engines.engine import needs_rank_table
 from skerry.model.units import format_duration
-from skerry.scheduler import Decision, Demand, Preempt, Scheduler, Stage, Start, Withdraw
+from skerry.scheduler import (
+    Decision,
+    Demand,
+    Explanation,
+    Preempt,
+    Scheduler,
+    Seat,
+    Stage,
+    Start,
+    Withdraw,
+    bundle,
+)
 
 SURVEY_INTERVAL = 5.0  # while a job waits for room
 
@@ -30,6 +43,10 @@ class Placement:
         self._waiting: set[Instance] = set()
         self._stale: set[str] = set()
         self._away: set[Instance] = set()
+        self._bundles: dict[str, list[Instance]] = {}  # that wait for room, by their keys
+        self._bundle_of: dict[Instance, str] = {}
+        self._later: set[Instance] = set()  # members that do not start as soon as they have room
+        self._pinned: dict[Instance, str] = {}  # members that have had room, and where
 
     def cluster_changed(self, driver: Driver) -> None:
         now = time.time()
@@ -41,6 +58,10 @@ class Placement:
 
     def offer(self, instance: Instance) -> None:
         """It wants room, or has it already if the server has just started."""
+        self._later.discard(instance)
+        if instance in self._bundle_of:
+            self._offer_bundle(self._bundles[self._bundle_of[instance]])  # a cluster refused it
+            return
         attempt, demand = instance.open_attempt, self.demand_of(instance)
         if attempt and attempt.outcome:
             return  # it has ended, and is being collected
@@ -65,18 +86,71 @@ class Placement:
             self.staging.add_copy(output.cluster, last.need.key, Copy("", output.size, "", 0))
         self.scheduler.enqueue(demand)
 
+    def offer_together(
+        self, instances: Sequence[Instance], later: Collection[Instance] = ()
+    ) -> None:
+        """They get room in one cluster, all or none, and each keeps its own until it is dropped.
+
+        Those in `later` start only once they are offered. After a restart, some have room already.
+        """
+        self._later.update(later)
+        begun = {i: s.cluster for i in instances for s in i.submissions if s.counts}
+        if begun:
+            self._pinned.update(dict.fromkeys(instances, next(iter(begun.values()))))
+        for instance in begun:
+            self.offer(instance)
+        if rest := [instance for instance in instances if instance not in begun]:
+            self._offer_bundle(rest)
+
+    def _offer_bundle(self, members: list[Instance]) -> None:
+        key = self._bundle_of.get(members[0], f"{members[0].key}+")
+        self._bundles[key] = members
+        for member in members:
+            self.staging.unwant(member)
+            self._bundle_of[member] = key
+        self._waiting.update(members)
+        demand = bundle(key, [self.demand_of(member) for member in members])
+        refusals = {name: why for member in members for name, why in member.refusals.items()}
+        if refusals and self.scheduler.refusal(demand):
+            for member in members:
+                self._tell(member, ev.FoundImpossible(_refusals_text(refusals)))
+        else:
+            self.scheduler.enqueue(demand)
+
     def drop(self, instance: Instance) -> None:
+        self._set_aside(instance)
+        self._later.discard(instance)
+        self._pinned.pop(instance, None)
+        self.scheduler.forget(instance.key)
+        if key := self._bundle_of.pop(instance, None):
+            self.scheduler.forget(key)
+            if rest := [member for member in self._bundles.pop(key) if member is not instance]:
+                self._offer_bundle(rest)
+
+    def _set_aside(self, instance: Instance) -> None:
         self._known.pop(instance.key, None)
         self._waiting.discard(instance)
         self._away.discard(instance)
         self.staging.unwant(instance)
-        self.scheduler.forget(instance.key)
+
+    def release(self, instance: Instance) -> None:
+        self.scheduler.release(self._bundle_of.get(instance, instance.key))
+
+    def explain(self, instance: Instance) -> Explanation | None:
+        """None while the scheduler does not have it."""
+        if instance in self._bundle_of or instance.key in self._known:
+            return self.scheduler.explain(self._bundle_of.get(instance, instance.key), time.time())
+        return None
 
     def holds(self, instance: Instance) -> bool:
         return instance.key in self._known
 
     def demand_of(self, instance: Instance) -> Demand:
-        return self._packing_of(instance).demand_of(instance, self._fleet.names)
+        demand = self._packing_of(instance).demand_of(instance, self._fleet.names)
+        if cluster := self._pinned.get(instance):
+            clusters = frozenset([cluster]).difference(instance.refusals)
+            return replace(demand, clusters=clusters, keeps_room=True)
+        return demand
 
     def follow(self, instance: Instance, instruction: ev.Instruction) -> None:
         key, now = instance.key, time.time()
@@ -90,7 +164,7 @@ class Placement:
                 self.scheduler.left(key, cluster)
             case ev.FreeRoom(cluster, succeeded):
                 self.scheduler.finish(key, now, succeeded)
-                self.drop(instance)
+                self._set_aside(instance)
                 if cluster in self._fleet and instance.submissions[-1].slots[0].devices:
                     self._fleet[cluster].ask(max_age=0.1)  # its devices were last seen busy
 
@@ -108,12 +182,23 @@ class Placement:
         # After a quiet spell every view is stale, and the quickest to answer need not be the best.
         if patience := max((driver.answer_due_in(now) for driver in self._fleet), default=0):
             return patience
-        for decision in self.scheduler.decide(now):
-            if instance := self._known.get(decision.key):
-                self._carry_out(instance, decision)
+        if self._make_decisions(now):
+            self._make_decisions(now)  # so that one commit records the start of all members
         if (due_at := self.scheduler.next_decision_at()) is None:
             return next_survey
         return min(due_at - now, next_survey or due_at - now)
+
+    def _make_decisions(self, now: float) -> bool:
+        """Says whether a bundle got its room."""
+        decisions = self.scheduler.decide(now)
+        for decision in decisions:
+            if instance := self._known.get(decision.key):
+                self._carry_out(instance, decision)
+            for member in self._bundles.get(decision.key, ()):
+                self._carry_out(member, decision)
+            if isinstance(decision, Seat):
+                self._bundles.pop(decision.key, None)
+        return any(isinstance(decision, Seat) for decision in decisions)
 
     def _carry_out(self, instance: Instance, decision: Decision) -> None:
         cluster, reason = decision.cluster, decision.reason
@@ -125,6 +210,12 @@ class Placement:
             case Start():
                 self.staging.unwant(instance)
                 self._tell(instance, ev.Dispatched(self._submission(instance, decision), reason))
+            case Seat():
+                del self._bundle_of[instance]
+                self._pinned[instance] = cluster
+                self._waiting.discard(instance)
+                if instance not in self._later:
+                    self.offer(instance)
             case Withdraw():
                 self._tell(instance, ev.StopWanted(cluster, Stop.WITHDRAW, reason))
             case Preempt():
@@ -137,7 +228,9 @@ class Placement:
         installation = self._services.ledger.installation
         name = f"skerry-{installation}-{instance.job.id}-{instance.position}-{number}-{count}"
         shares_no_folder = len(self._fleet[start.cluster].engine.sites_of(start.slots)) > 1
-        submission = Submission(name, start.cluster, start.slots, start.races or shares_no_folder)
+        gathers_facts = needs_rank_table(start.slots) or instance in self._pinned
+        needs_server = start.races or shares_no_folder or gathers_facts
+        submission = Submission(name, start.cluster, start.slots, needs_server)
         submission.waits, submission.may_exist, submission.made_at = start.waits, False, time.time()
         return submission
 

@@ -9,12 +9,14 @@ from skerry.scheduler.values import (
     Explanation,
     Need,
     Preempt,
+    Seat,
     Shape,
     Stage,
     Start,
     Transfer,
     Verdict,
     Withdraw,
+    bundle,
 )
 
 __all__ = [
@@ -26,10 +28,12 @@ __all__ = [
     "Policy",
     "Preempt",
     "Scheduler",
+    "Seat",
     "Shape",
     "Stage",
     "Start",
     "Transfer",
     "Verdict",
     "Withdraw",
+    "bundle",
 ]

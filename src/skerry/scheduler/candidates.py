@@ -1,12 +1,13 @@
 """Which clusters could ever run a job, and why the others could not."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
-from skerry.model.room import Room
+from skerry.model.room import Request, Room
 from skerry.model.units import counted, format_duration, format_size
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.ledger import Ledger
-from skerry.scheduler.nodes import Gang, gang_of, pools_of
+from skerry.scheduler.nodes import Gang, bundle_of, gang_of, pools_of
 from skerry.scheduler.values import Demand, Shape
 
 
@@ -35,6 +36,8 @@ class Profile:
 
 
 def gang_on(shape: Shape) -> Gang:
+    if shape.parts:
+        return bundle_of(tuple(map(gang_on, shape.parts)))
     return gang_of(shape.request, shape.num_nodes)
 
 
@@ -42,24 +45,32 @@ def profile_key(demand: Demand) -> tuple[object, ...]:
     variants = demand.per_cluster.items()
     return (
         gang_on(demand.shape),
-        _has_image(demand.shape),
+        _images(demand.shape),
         demand.clusters,
         demand.time_limit,
+        demand.has_secrets,
         tuple(demand.labels.items()),
         tuple(demand.weights.items()) if demand.strategy == "weighted" else None,
-        tuple((name, gang_on(shape), _has_image(shape)) for name, shape in variants)
+        tuple((name, gang_on(shape), _images(shape)) for name, shape in variants)
         if variants
         else (),
     )
 
 
-def _has_image(shape: Shape) -> bool:
-    return bool(shape.needs) and any(need.kind == "image" for need in shape.needs)
+def _images(shape: Shape) -> tuple[bool, ...]:
+    """Whether it has one, or each of its parts."""
+    if shape.parts:
+        return tuple(_images(part)[0] for part in shape.parts)
+    return (any(need.kind == "image" for need in shape.needs),)
 
 
 def broken_term(demand: Demand, cluster: Cluster) -> str:
     """Why the job may not run there, whatever the hardware."""
     view = cluster.view
+    if not view.serves(demand.tenant, demand.user):
+        return "does not serve the job's tenant and user"
+    if demand.has_secrets and not view.takes_secrets:
+        return "is shared by several users, and takes no secrets"
     if demand.clusters is not None and view.name not in demand.clusters:
         return "is not among the job's clusters"
     if demand.strategy == "weighted" and demand.weights and not demand.weights.get(view.name):
@@ -71,9 +82,10 @@ def broken_term(demand: Demand, cluster: Cluster) -> str:
         return f"allows at most {format_duration(view.max_time)} of run time"
     if view.nodes is None:
         return ""  # whether it runs images is found out with its nodes
-    if _has_image(demand.shape_on(view.name)):
-        return "" if view.runs_images else "cannot run images"
-    return "needs an image, and the job names none" if view.needs_image else ""
+    images = _images(demand.shape_on(view.name))
+    if any(images) and not view.runs_images:
+        return "cannot run images"
+    return "needs an image, and the job names none" if view.needs_image and not all(images) else ""
 
 
 def why_never(demand: Demand, cluster: Cluster) -> str:
@@ -87,6 +99,9 @@ def why_never(demand: Demand, cluster: Cluster) -> str:
 def _too_small(gang: Gang, ledger: Ledger) -> str:
     if not ledger.totals:
         return "has no nodes"
+    if gang.members:
+        misfit = next((each for each in gang.members if not ledger.portions(each)), None)
+        return _too_small(misfit, ledger) if misfit else "is too small for all of them at once"
     portions = ledger.alternatives(gang)
     if not portions:
         models = sorted({_model(each) for total in ledger.totals for each in pools_of(total)})
@@ -116,12 +131,23 @@ def _model(pool: tuple[str, str]) -> str:
 
 
 def wanted(demand: Demand) -> str:
-    return f"{counted(demand.shape.num_nodes, 'node')} with {demand.shape.request}"
+    nodes: Counter[Request] = Counter()
+    for shape in demand.shape.parts or (demand.shape,):
+        nodes[shape.request] += shape.num_nodes
+    unit = "rank" if demand.members else "node"  # a bundle's members may share nodes
+    return " and ".join(f"{counted(n, unit)} with {request}" for request, n in nodes.items())
 
 
-def refusal_text(demand: Demand, clusters: list[Cluster]) -> str:
-    if not clusters:
+def shown_to(demand: Demand, clusters: Iterable[Cluster]) -> list[Cluster]:
+    """A tenant learns nothing of the clusters of others."""
+    return [cluster for cluster in clusters if cluster.view.serves(demand.tenant, demand.user)]
+
+
+def refusal_text(demand: Demand, fleet: Collection[Cluster]) -> str:
+    if not fleet:
         return "there is no cluster; add one with `skerry clusters add`"
+    if not (clusters := shown_to(demand, fleet)):
+        return f"no cluster serves tenant {demand.tenant}; an admin can add one"
     reasons = {cluster.name: why_never(demand, cluster) for cluster in clusters}
     for name in sorted((demand.clusters or set()) - reasons.keys()):
         reasons[name] = "is not a known cluster"

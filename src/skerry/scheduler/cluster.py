@@ -5,8 +5,8 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from skerry.model.room import Devices, Node, Room
-from skerry.scheduler.ledger import Fit, Ledger
-from skerry.scheduler.nodes import SIZE_CLASSES, Gang, Hold, Portion, pools_of
+from skerry.scheduler.ledger import Ledger
+from skerry.scheduler.nodes import SIZE_CLASSES, Fit, Gang, Hold, Portion, pools_of
 from skerry.scheduler.policy import Policy
 from skerry.scheduler.values import ClusterView
 
@@ -35,6 +35,7 @@ class Cluster:
 
         self.placed: dict[Job, None] = {}  # waiting jobs that are bound for it
         self.awaited: dict[str, dict[Job, None]] = {}  # the same, by the key of each need
+        self.displaced: dict[Job, float] = {}  # those whose seat is unusable, and since when
         self.inbound = 0.0  # the share of it that those whose files are on the way will want
         self.work_in = self.work_out = 0.0  # their work, in seconds of the whole cluster
         self.backlog = [0.0] * SIZE_CLASSES  # what is left of it, by the size of the gang
@@ -75,11 +76,11 @@ class Cluster:
             self.ledger.take(hold, [self.ledger.nodes[name] for name in names])
         return rebuilt
 
-    def accepts_more(self, to_wait: bool = False) -> bool:
+    def accepts_more(self, count: int = 1, to_wait: bool = False) -> bool:
         limit = self.view.max_queued
         if limit is None:
             return not to_wait or len(self.sent) < self._max_standing
-        return len(self.sent) + len(self.running) < limit
+        return len(self.sent) + len(self.running) + count <= limit
 
     def has_anything(self, for_devices: bool) -> bool:
         """Idle room of any size, or a place in its engine's queue."""
@@ -109,6 +110,9 @@ def _terms(view: ClusterView) -> tuple[object, ...]:
         view.max_time,
         view.runs_images,
         view.needs_image,
+        view.tenants,
+        view.users,
+        view.takes_secrets,
     )
 
 

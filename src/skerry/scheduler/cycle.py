@@ -9,7 +9,7 @@ from collections import Counter
 from heapq import heappop
 from math import inf
 
-from skerry.scheduler import reservations
+from skerry.scheduler import allowance, reservations
 from skerry.scheduler.candidates import Profile
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.moves import Moves
@@ -36,8 +36,10 @@ def decide(state: State) -> list[Decision]:
         for cluster in changed:
             cluster.review_at = inf
             reservations.review(state, cluster)
+            for job in list(cluster.displaced):
+                moves.settle(job)
             if cluster.has_queue:
-                _seat_those_standing(state, cluster)
+                _give_room_to_those_standing(state, cluster)
         fresh, state.fresh, state.changed = state.fresh, {}, {}
         _Walk(moves, fresh, changed).run()
     return moves.decisions
@@ -58,7 +60,7 @@ def is_waiting(state: State, job: Job) -> bool:
     return state.jobs.get(job.demand.key) is job and not job.running
 
 
-def _seat_those_standing(state: State, cluster: Cluster) -> None:
+def _give_room_to_those_standing(state: State, cluster: Cluster) -> None:
     """Room that comes free at an engine goes to our jobs that stand in its queue."""
     for job in cluster.sent if cluster.ledger.idle_millicpus else ():
         submission = job.submissions[cluster]
@@ -129,6 +131,8 @@ class _Walk:
         ]
         target = job.target
         if not offered:
+            if target and not job.submissions:
+                allowance.claim(state, job, target)
             if target and target in self.changed and may_reserve(state, job, target, gangs[target]):
                 self.moves.settle(job)
             return job.lane is not lane

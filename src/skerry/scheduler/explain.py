@@ -1,7 +1,8 @@
 """Every cluster's verdict on a job, from the same options that decide where it goes."""
 
 from skerry.model.units import counted, format_duration, format_size
-from skerry.scheduler.candidates import refusal_text, wanted, why_never
+from skerry.scheduler.allowance import why_always_over, why_over
+from skerry.scheduler.candidates import refusal_text, shown_to, wanted, why_never
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.options import Option, expected_wait, open_to, option_at
 from skerry.scheduler.queue import Job
@@ -11,6 +12,9 @@ from skerry.scheduler.values import Explanation, Transfer, Verdict
 
 
 def explain(state: State, job: Job, now: float) -> Explanation:
+    if seat := state.seats.cluster_of(job.demand.key):
+        verdict = _promised(state, job, seat, now) if seat.usable else _ruled_out(job, seat)
+        return Explanation(seat.name, verdict.reason, (verdict,))
     options = [option_at(state, job, cluster, gang, now) for cluster, gang in open_to(job)]
     choice = choose(state, job, now)
     options.sort(key=lambda option: (option != choice, key_of(state, job, option)))
@@ -19,14 +23,13 @@ def explain(state: State, job: Job, now: float) -> Explanation:
         verdicts[job.promise.cluster] = _promised(state, job, job.promise.cluster, now)
     for option in options:
         verdicts.setdefault(option.cluster, _weighed(state, job, option))
-    rest = [_ruled_out(job, each) for each in state.clusters.values() if each not in verdicts]
+    shown = shown_to(job.demand, state.clusters.values())
+    rest = [_ruled_out(job, each) for each in shown if each not in verdicts]
     ranked = (*verdicts.values(), *sorted(rest, key=lambda verdict: verdict.outlook == "never"))
 
     if not verdicts:
         if not (job.profile.gangs or job.profile.unseen):
-            return Explanation(
-                None, refusal_text(job.demand, list(state.clusters.values())), ranked
-            )
+            return Explanation(None, refusal_text(job.demand, state.clusters.values()), ranked)
         down = [f"{each.cluster} ({each.reason})" for each in rest if each.outlook != "never"]
         return Explanation(None, f"it waits for {' or '.join(down)}", ranked)
     best = verdicts[job.running] if job.running else ranked[0]
@@ -40,6 +43,8 @@ def explain(state: State, job: Job, now: float) -> Explanation:
 def _why(state: State, job: Job, options: list[Option], best: Verdict, now: float) -> str:
     if options[0].fit:
         return reason_for(job, options[0])
+    if over := why_over(state, job, options[0].cluster, options[0].gang):
+        return why_always_over(state, job) or over
     parts = [f"{best.cluster} has {best.reason}"]
     if ahead := state.queue.ahead_of(job, now):
         parts.append(f"{counted(ahead, 'job')} ahead of it")
@@ -56,6 +61,8 @@ def _transfers(state: State, job: Job, cluster: Cluster) -> tuple[Transfer, ...]
 def _weighed(state: State, job: Job, option: Option) -> Verdict:
     cluster = option.cluster
     transfers = _transfers(state, job, cluster)
+    if over := why_over(state, job, cluster, option.gang):
+        return Verdict(cluster.name, "later", over, None, transfers)
     reason = "room now" if option.fit else _no_room(job, option)
     if missing := sum(transfer.bytes_to_move for transfer in transfers):
         reason += f", {format_size(missing)} to move in about {format_duration(option.files_in)}"

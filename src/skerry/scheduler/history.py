@@ -64,6 +64,7 @@ class FairShare:
     def __init__(self, policy: Policy) -> None:
         self._half_life = policy.share_half_life
         self._tenants: dict[str, Use] = {}
+        self.weights: dict[str, float] = {}
         self._all = Use()
         self._total = LEAST_USE
 
@@ -80,6 +81,8 @@ class FairShare:
         self._total = max(self._all.held + self._all.mean_at(now, self._half_life), LEAST_USE)
 
     def share(self, tenant: str, now: float) -> float:
-        """Its part of what all tenants hold now and have held lately."""
-        use = self._tenants.get(tenant)
-        return (use.held + use.mean_at(now, self._half_life)) / self._total if use else 0.0
+        """Its part of what all tenants hold now and have held lately, over its weight."""
+        if (use := self._tenants.get(tenant)) is None:
+            return 0.0
+        part = (use.held + use.mean_at(now, self._half_life)) / self._total
+        return part / self.weights.get(tenant, 1.0)

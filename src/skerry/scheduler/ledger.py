@@ -1,29 +1,17 @@
 """The room on all of a cluster's nodes: where a gang fits now, and when it should."""
 
 from collections import Counter
-from collections.abc import Iterable
-from heapq import nsmallest
+from collections.abc import Callable, Iterable
 from itertools import chain
-from math import inf
-from typing import NamedTuple
 
 from skerry.model.accelerators import VENDORS
 from skerry.model.room import Node, Room
-from skerry.scheduler.nodes import Gang, Hold, NodeRoom, Pool, Portion, covers, pools_of
+from skerry.scheduler import bundles
+from skerry.scheduler.bundles import Member, Space
+from skerry.scheduler.forecasts import Forecast, forecast_bundle, forecast_on
+from skerry.scheduler.nodes import Fit, Gang, Hold, NodeRoom, Pool, Portion, covers, pools_of
 
 MAX_REMEMBERED = 16384
-
-
-class Fit(NamedTuple):
-    portion: Portion
-    nodes: list[NodeRoom]
-    spare: int = 0  # accelerators that it leaves idle on those nodes
-
-
-class Forecast(NamedTuple):
-    at: float
-    stands_until: float
-    fit: Fit
 
 
 class Ledger:
@@ -85,12 +73,22 @@ class Ledger:
         if known is None:
             if len(self._portions) > MAX_REMEMBERED:
                 self._portions.clear()
-            known = self._portions[gang] = tuple(
-                portion
-                for portion in self.alternatives(gang)
-                if self.nodes_that_cover(portion) >= gang.num_nodes
-            )
+            known = self._portions[gang] = self._find_portions(gang)
         return known
+
+    def _find_portions(self, gang: Gang) -> tuple[Portion, ...]:
+        if gang.members:
+            fit = self.pack(gang, Space.whole)
+            return (fit.portion,) if fit else ()
+        ways = self.alternatives(gang)
+        return tuple(each for each in ways if self.nodes_that_cover(each) >= gang.num_nodes)
+
+    def pack(self, bundle: Gang, space_of: Callable[[NodeRoom], Space]) -> Fit | None:
+        spaces = {node: space_of(node) for node in self.nodes.values()}
+        return bundles.pack(self._members(bundle), spaces)
+
+    def _members(self, bundle: Gang) -> list[Member]:
+        return [Member(self.portions(gang), gang.num_nodes) for gang in bundle.members]
 
     def alternatives(self, gang: Gang) -> list[Portion]:
         request = gang.request
@@ -123,12 +121,16 @@ class Ledger:
         """The fullest nodes that have room, which keeps whole nodes free for large jobs."""
         known = self._fits_past_fence if past_fence else self._fits
         if gang not in known:
-            known[gang] = None
-            for portion in self.portions(gang):
-                if found := self.fit_portion(portion, gang.num_nodes, past_fence):
-                    known[gang] = found
-                    break
+            known[gang] = self._find_fit(gang, past_fence)
         return known[gang]
+
+    def _find_fit(self, gang: Gang, past_fence: bool) -> Fit | None:
+        if gang.members:
+            return self.pack(gang, lambda node: Space.idle(node, () if past_fence else node.fence))
+        for portion in self.portions(gang):
+            if found := self.fit_portion(portion, gang.num_nodes, past_fence):
+                return found
+        return None
 
     def fit_portion(self, portion: Portion, num_nodes: int, past_fence: bool) -> Fit | None:
         if portion.devices * num_nodes > self.idle_devices:
@@ -154,6 +156,9 @@ class Ledger:
         return self._copies[gang]
 
     def _count_copies(self, gang: Gang) -> int:
+        if gang.members:
+            spaces = {node: Space.idle(node) for node in self.nodes.values()}
+            return bundles.copies(self._members(gang), spaces)
         by_pool = {}
         for portion in reversed(self.portions(gang)):
             each = sorted(node.copies(portion) for node in self.nodes.values())
@@ -168,14 +173,15 @@ class Ledger:
         """The nodes that should have room first. The gang must be able to run here."""
         known = self._forecasts.get(gang)
         if known is None or known.stands_until <= now:
-            known = self._forecasts[gang] = min(
-                (
-                    forecast_on(self.nodes.values(), portion, gang.num_nodes, now)
-                    for portion in self.portions(gang)
-                ),
-                key=lambda forecast: forecast.at,
-            )
+            known = self._forecasts[gang] = self._make_forecast(gang, now)
         return known
+
+    def _make_forecast(self, gang: Gang, now: float) -> Forecast:
+        nodes = self.nodes.values()
+        if gang.members:
+            return forecast_bundle(nodes, self._members(gang), now)
+        ways = (forecast_on(nodes, each, gang.num_nodes, now) for each in self.portions(gang))
+        return min(ways, key=lambda forecast: forecast.at)
 
     def take(self, hold: Hold, nodes: Iterable[NodeRoom]) -> None:
         self.holds[hold] = None
@@ -184,6 +190,13 @@ class Ledger:
             node.add(hold)
             self._file(node)
 
+    def begin(self, hold: Hold, now: float) -> None:
+        """Its job has started, which moves its expected end."""
+        hold.since = hold.started_at = now
+        self._forecasts.clear()
+        for node in hold.nodes:
+            node.forget_forecasts()
+
     def release(self, hold: Hold) -> None:
         self.holds.pop(hold, None)
         for node in hold.nodes:
@@ -191,9 +204,11 @@ class Ledger:
             self._file(node)
         hold.nodes = []
 
-    def fence(self, nodes: Iterable[NodeRoom], portion: Portion | None) -> None:
-        for node in nodes:
-            node.fence = portion
+    def move_fence(self, old: Fit | None, new: Fit | None) -> None:
+        for node in old.nodes if old else ():
+            node.fence = ()
+        for node, portion in new.ranks() if new else ():
+            node.fence += (portion,)
         self._fits.clear()
 
     def _file(self, node: NodeRoom) -> None:
@@ -216,18 +231,3 @@ class Ledger:
         self._forecasts.clear()
         self._copies.clear()
         self._idle.clear()
-
-
-def forecast_on(
-    nodes: Iterable[NodeRoom], portion: Portion, num_nodes: int, now: float
-) -> Forecast:
-    times: list[tuple[float, int, NodeRoom]] = []
-    stands_until = inf
-    for node in nodes:
-        at, until = node.forecast(portion, now)
-        if until < stands_until:
-            stands_until = until
-        if at < inf or node.could_hold(portion):
-            times.append((at, len(times), node))
-    first = nsmallest(num_nodes, times)
-    return Forecast(first[-1][0], stands_until, Fit(portion, [node for _, _, node in first]))

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from math import inf
 
 from skerry.model.room import Devices, Slot
-from skerry.scheduler import reservations
+from skerry.scheduler import allowance, reservations
 from skerry.scheduler.cluster import Cluster
-from skerry.scheduler.ledger import Fit
+from skerry.scheduler.nodes import Fit
 from skerry.scheduler.options import Option, open_to, option_at
 from skerry.scheduler.preemption import victims_for
 from skerry.scheduler.queue import Job, Submission
 from skerry.scheduler.state import State
 from skerry.scheduler.strategies import BY_ROOM, choose, reason_for
-from skerry.scheduler.values import Decision, Preempt, Stage, Start, Withdraw
+from skerry.scheduler.values import Decision, Preempt, Seat, Stage, Start, Withdraw
 
 SOONEST_REVIEW = 5.0
 
@@ -26,6 +26,8 @@ class Moves:
         state = self.state
         if (job.submissions or job.promise) and not self._is_free_to_move(job):
             return
+        if job.demand.keeps_room and self._use_seat(job):
+            return
         if promise := job.promise:
             promise.cluster.ledger.release(promise.hold)  # so that the re-check sees its own room
         option = choose(state, job, state.now)
@@ -38,9 +40,46 @@ class Moves:
         elif option.fit and option.ready:
             self._take_room(job, option, option.fit)
         else:
-            self._wait(
-                job, option, may_promise=not promise or promise.cluster is not option.cluster
-            )
+            was_promised = promise is not None and promise.cluster is option.cluster
+            self._wait(job, option, may_promise=not (was_promised or job.demand.members))
+
+    def _use_seat(self, job: Job) -> bool:
+        """Says whether it has room of its own. If not, it waits in the queue like any other."""
+        state, key = self.state, job.demand.key
+        cluster = state.seats.cluster_of(key)
+        if cluster is None or cluster not in job.profile.gangs:
+            state.unseat(key)
+            return False
+        if not cluster.usable:
+            state.unplace(job)
+            state.unplaced[job] = None
+            return True
+        option = Option(cluster, job.profile.gangs[cluster], None, self._is_ready(job, cluster))
+        self._place(job, option)
+        if job.held or not option.ready:
+            return True
+        if cluster.accepts_more() and (fit := state.seats.claim(key, option.gang)):
+            self._start(job, option, fit, "its room was kept for it")
+            return True
+        # Its last attempt may still show on the devices, or its node is down.
+        if job not in cluster.displaced:
+            cluster.displaced[job] = state.now
+            state.wake_at(job, state.now + state.policy.seat_patience)
+        if cluster.has_queue or state.now >= cluster.displaced[job] + state.policy.seat_patience:
+            del cluster.displaced[job]
+            state.unseat(key)
+            return False
+        return True
+
+    def _seat(self, job: Job, option: Option, fit: Fit) -> None:
+        state, demand = self.state, job.demand
+        state.stop_waiting(job)
+        del state.jobs[demand.key]
+        for key, gang, part in zip(demand.members, option.gang.members, fit.parts, strict=True):
+            state.unseat(key)
+            state.seats.keep(key, option.cluster, gang, part, state.now)
+            state.charge(job, key, part.portion, gang.num_nodes)
+        self.decisions.append(Seat(demand.key, option.cluster.name, reason_for(job, option)))
 
     def _is_free_to_move(self, job: Job) -> bool:
         state = self.state
@@ -71,6 +110,9 @@ class Moves:
 
     def _take_room(self, job: Job, option: Option, fit: Fit) -> None:
         state = self.state
+        if job.demand.members:
+            self._seat(job, option, fit)
+            return
         if not job.submissions or self._may_race(job):
             self._start(job, option, fit, reason_for(job, option))
             return
@@ -102,6 +144,7 @@ class Moves:
         elif not (self._preempt(job) or self._stand(job, option)):
             if not job.submissions:
                 self._place(job, option)
+                allowance.claim(state, job, option.cluster)
                 if reservations.may_reserve(state, job, option.cluster, option.gang):
                     reservations.reserve(state, job, option.cluster, option.gang)
             self.review_idle_room(job, job.profile.gangs)
@@ -145,7 +188,11 @@ class Moves:
         return len(submissions) < self.state.race and all(each.races for each in submissions)
 
     def may_stand(self, job: Job, cluster: Cluster) -> bool:
-        return cluster.has_queue and cluster.accepts_more(to_wait=True) and self._may_race(job)
+        """A bundle may not: an engine would start its members one by one."""
+        is_open = cluster.has_queue and cluster.accepts_more(to_wait=True)
+        if not is_open or job.demand.members or not self._may_race(job):
+            return False
+        return not allowance.why_over(self.state, job, cluster, job.profile.gangs[cluster])
 
     def _stand(self, job: Job, best: Option) -> bool:
         """Nothing has room: join an engine's queue, if that is best or costs next to nothing."""
@@ -162,9 +209,10 @@ class Moves:
             return False
         option = min(options, key=lambda each: (each.cluster is not job.target, each.cost))
         if option.ready:
-            fit = option.cluster.ledger.forecast(option.gang, state.now).fit
+            forecast = allowance.forecast_for(state, job, option.cluster, option.gang)
+            assert forecast
             reason = "no cluster has room, and its queue should be the shortest"
-            self._start(job, option, fit, reason, waits=True)
+            self._start(job, option, forecast.fit, reason, waits=True)
         else:
             self._place(job, option)
         return True
@@ -172,12 +220,13 @@ class Moves:
     def _preempt(self, job: Job) -> bool:
         state = self.state
         for cluster, gang in job.profile.gangs.items() if state.preemptible else ():
-            if not (cluster.resumable and cluster.usable) or job.submissions:
+            if not (cluster.resumable and cluster.usable) or job.submissions or gang.members:
                 continue
             option = option_at(state, job, cluster, gang, state.now)
             if not (option.ready or self._is_near(option)):
                 continue
-            if found := victims_for(job, cluster, gang):
+            found = victims_for(job, cluster, gang)
+            if found and allowance.allows(state, job, found[0]):
                 fit, victims = found
                 self._place(job, option)
                 if not option.ready:

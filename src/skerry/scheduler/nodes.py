@@ -22,15 +22,26 @@ class Gang:
     devices: int  # on each node, of the first alternative
     weight: float  # the whole gang, in accelerators
     size_class: int  # by powers of two
+    members: "tuple[Gang, ...]" = ()  # of a bundle, which counts as one node with all of theirs
 
 
 @lru_cache(maxsize=16384)
 def gang_of(request: Request, num_nodes: int) -> Gang:
     devices = request.accelerators[0].count if request.accelerators else 0
     weight = num_nodes * (devices or request.millicpus / 1000 / CPUS_PER_DEVICE)
-    return Gang(
-        request, num_nodes, devices, weight, min(int(weight).bit_length(), SIZE_CLASSES - 1)
-    )
+    return Gang(request, num_nodes, devices, weight, _size_class(weight))
+
+
+@lru_cache(maxsize=1024)
+def bundle_of(members: tuple[Gang, ...]) -> Gang:
+    millicpus = sum(each.num_nodes * each.request.millicpus for each in members)
+    devices = sum(each.num_nodes * each.devices for each in members)
+    weight = sum(each.weight for each in members)
+    return Gang(Request(millicpus), 1, devices, weight, _size_class(weight), members)
+
+
+def _size_class(weight: float) -> int:
+    return min(int(weight).bit_length(), SIZE_CLASSES - 1)
 
 
 class Portion(NamedTuple):
@@ -41,6 +52,16 @@ class Portion(NamedTuple):
     disk: int
     pool: Pool = NO_POOL
     devices: int = 0
+
+
+class Fit(NamedTuple):
+    portion: Portion
+    nodes: "list[NodeRoom]"
+    spare: int = 0  # accelerators that it leaves idle on those nodes
+    parts: "tuple[Fit, ...]" = ()  # of a bundle, one for each member
+
+    def ranks(self) -> "list[tuple[NodeRoom, Portion]]":
+        return [(node, part.portion) for part in self.parts or (self,) for node in part.nodes]
 
 
 @dataclass(slots=True, eq=False)
@@ -94,7 +115,7 @@ class NodeRoom:
     def __init__(self, node: Node) -> None:
         self.name = node.name
         self.holds: dict[Hold, None] = {}
-        self.fence: Portion | None = None  # kept for the cluster's reservation
+        self.fence: tuple[Portion, ...] = ()  # kept for the cluster's reservation
         self.see(node)
 
     def see(self, node: Node) -> None:
@@ -121,12 +142,12 @@ class NodeRoom:
     def fits(self, portion: Portion, past_fence: bool = False) -> bool:
         millicpus, memory, disk = self.millicpus, self.memory, self.disk
         devices = self.devices.get(portion.pool, 0)
-        if (fence := self.fence) and not past_fence:
+        for fence in () if past_fence else self.fence:
             millicpus -= fence.millicpus
             memory -= fence.memory
             disk -= fence.disk
             devices -= fence.devices if fence.pool == portion.pool else 0
-        return _enough(portion, millicpus, memory, disk, devices)
+        return enough(portion, millicpus, memory, disk, devices)
 
     def could_hold(self, portion: Portion) -> bool:
         if portion not in self._could_hold:
@@ -159,6 +180,9 @@ class NodeRoom:
         del self.holds[hold]
         self._count(hold, +1)
 
+    def forget_forecasts(self) -> None:
+        self._forecasts.clear()
+
     def _count(self, hold: Hold, sign: int) -> None:
         portion = hold.portion
         self._forecasts.clear()
@@ -182,14 +206,14 @@ class NodeRoom:
         millicpus, memory, disk = self.millicpus, self.memory, self.disk
         devices = self.devices.get(portion.pool, 0)
         for gone, hold in enumerate(holds):
-            if _enough(portion, millicpus, memory, disk, devices):
+            if enough(portion, millicpus, memory, disk, devices):
                 return holds[:gone]
             freed = hold.portion
             millicpus += freed.millicpus
             memory += freed.memory
             disk += freed.disk
             devices += freed.devices if freed.pool == portion.pool else 0
-        return holds if _enough(portion, millicpus, memory, disk, devices) else None
+        return holds if enough(portion, millicpus, memory, disk, devices) else None
 
     def forecast(self, portion: Portion, now: float) -> tuple[float, float]:
         """When the portion should fit (never, if others are in the way), and until when so."""
@@ -214,7 +238,7 @@ class NodeRoom:
         return Node(self.name, self.seen.total, free)
 
 
-def _enough(portion: Portion, millicpus: int, memory: int, disk: int, devices: int) -> bool:
+def enough(portion: Portion, millicpus: int, memory: int, disk: int, devices: int) -> bool:
     return (
         (portion.devices <= devices or not portion.devices)
         and (portion.millicpus <= millicpus or not portion.millicpus)

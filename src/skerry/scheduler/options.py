@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from math import inf
 
+from skerry.scheduler.allowance import fit_for
 from skerry.scheduler.cluster import Cluster
-from skerry.scheduler.ledger import Fit
-from skerry.scheduler.nodes import Gang
+from skerry.scheduler.nodes import Fit, Gang
 from skerry.scheduler.queue import Job
 from skerry.scheduler.state import State
 
@@ -35,19 +35,19 @@ class Option:
 
 def room_for(state: State, job: Job, cluster: Cluster, gang: Gang, now: float) -> Fit | None:
     """Room that the job may take now."""
-    if cluster.view.max_queued is not None and not cluster.accepts_more():
+    if cluster.view.max_queued is not None and not cluster.accepts_more(len(gang.members) or 1):
         return None
     if cluster in job.let_down_by:
         return None
-    fit = cluster.ledger.fit(gang)
+    fit = fit_for(state, job, cluster, gang, past_fence=False)
     reservation = cluster.reservation
     if reservation is None or (fit and reservation.job is not job):
         return fit
-    past_fence = cluster.ledger.fit(gang, past_fence=True)
+    past_fence = fit_for(state, job, cluster, gang, past_fence=True)
     if past_fence is None or reservation.job is job:
         return past_fence
     policy, queue = state.policy, state.queue
-    if reservation.job.misses < policy.max_misses:
+    if reservation.job.misses < policy.max_misses and not job.demand.keeps_room:
         run_time = min(queue.predict(job) * policy.backfill_margin, job.demand.time_limit or inf)
         if now + run_time <= reservation.at:
             return past_fence

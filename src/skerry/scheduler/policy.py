@@ -46,4 +46,5 @@ class Policy:
     max_standing: int = 500  # our pending jobs in an engine that states no limit
     standing_handicap: float = 600.0  # jobs in no engine's queue get free room first
 
+    seat_patience: float = 60.0  # how long a service's instance keeps room that it cannot use
     headroom_factor: float = 1.5

@@ -1,8 +1,7 @@
 """Which resumable jobs to stop for one with a higher priority."""
 
 from skerry.scheduler.cluster import Cluster
-from skerry.scheduler.ledger import Fit
-from skerry.scheduler.nodes import Gang, Hold, NodeRoom, Portion
+from skerry.scheduler.nodes import Fit, Gang, Hold, NodeRoom, Portion
 from skerry.scheduler.queue import Job
 
 

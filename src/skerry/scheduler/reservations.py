@@ -7,9 +7,10 @@ passes and its nodes stay the same: the job then starts when what runs on them h
 
 from math import inf
 
+from skerry.scheduler.allowance import allows, forecast_for, why_over
 from skerry.scheduler.cluster import Cluster
-from skerry.scheduler.ledger import forecast_on
-from skerry.scheduler.nodes import Gang
+from skerry.scheduler.forecasts import fence_clears_at, forecast_on
+from skerry.scheduler.nodes import Fit, Gang
 from skerry.scheduler.queue import Job
 from skerry.scheduler.state import State
 
@@ -20,13 +21,14 @@ def may_reserve(state: State, job: Job, cluster: Cluster, gang: Gang) -> bool:
         return False
     holder = cluster.reservation
     rank = state.queue.rank
-    return holder is None or rank(job, state.now) < rank(holder.job, state.now)
+    is_first = holder is None or rank(job, state.now) < rank(holder.job, state.now)
+    return is_first and not why_over(state, job, cluster, gang)
 
 
 def reserve(state: State, job: Job, cluster: Cluster, gang: Gang) -> None:
-    forecast = cluster.ledger.forecast(gang, state.now)
+    forecast = forecast_for(state, job, cluster, gang)
     # While other people's work is in the way, to keep our part idle would gain nothing.
-    if state.now < forecast.at < inf:
+    if forecast and state.now < forecast.at < inf:
         state.reserve(job, cluster, forecast.fit, forecast.at)
         cluster.review_at = min(cluster.review_at, forecast.at)
 
@@ -36,7 +38,7 @@ def review(state: State, cluster: Cluster) -> None:
     reservation = cluster.reservation
     if reservation is None:
         return
-    job, (portion, nodes, _) = reservation.job, reservation.fit
+    job = reservation.job
     missed = reservation.at <= state.now
     if missed:
         job.misses += 1
@@ -44,17 +46,23 @@ def review(state: State, cluster: Cluster) -> None:
             state.unreserve(job)
             state.wake(job)  # to choose its cluster and its nodes afresh
             return
-    # A node that has come free takes the place of the one that would be last.
-    pool = dict.fromkeys(nodes) | dict.fromkeys(cluster.ledger.nodes_with_room(portion))
-    forecast = forecast_on(pool, portion, len(nodes), state.now)
-    if forecast.at == inf:
+    fit, free_at = _updated(cluster, reservation.fit, state.now)
+    if free_at == inf or not allows(state, job, fit):
         state.unreserve(job)
         return
-    at = forecast.at if missed else min(forecast.at, reservation.at)
-    if set(forecast.fit.nodes) != set(nodes):
-        cluster.ledger.fence(nodes, None)
-        cluster.ledger.fence(forecast.fit.nodes, portion)
-        reservation.fit = forecast.fit
+    if set(fit.nodes) != set(reservation.fit.nodes):
+        cluster.ledger.move_fence(reservation.fit, fit)
+        reservation.fit = fit
+    at = free_at if missed else min(free_at, reservation.at)
     if at > state.now:
         reservation.at = at
         cluster.review_at = min(cluster.review_at, at)
+
+
+def _updated(cluster: Cluster, fit: Fit, now: float) -> tuple[Fit, float]:
+    if fit.parts:
+        return fit, max(fence_clears_at(node, now) for node in fit.nodes)
+    # A node that has come free takes the place of the one that would be last.
+    pool = dict.fromkeys([*fit.nodes, *cluster.ledger.nodes_with_room(fit.portion)])
+    forecast = forecast_on(pool, fit.portion, len(fit.nodes), now)
+    return forecast.fit, forecast.at

@@ -1,12 +1,13 @@
 """The scheduler's one door: events come in, and `decide` says what to do about them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappop
 from math import inf
 
 from skerry.model.errors import NotFoundError
 from skerry.model.room import Node, Slot
 from skerry.scheduler import cycle
+from skerry.scheduler.allowance import why_always_over
 from skerry.scheduler.candidates import gang_on, refusal_text
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.explain import explain
@@ -60,6 +61,7 @@ class Scheduler:
             state.unreserve(cluster.reservation.job)
         for job in list(cluster.placed):
             if not cluster.usable or cluster not in job.profile.gangs:
+                state.unclaim(job)
                 state.unplace(job)
                 state.unpromise(job)
                 state.wake(job)
@@ -95,10 +97,20 @@ class Scheduler:
         """Learn a route's speed. The source is a cluster, or None for the server."""
         self._state.files.transferred((source, cluster), size, seconds)
 
+    def set_tenant(self, name: str, weight: float, quota: Mapping[str, int]) -> None:
+        """The quota is the most devices that it may hold at once, by model or by kind."""
+        state = self._state
+        state.shares.weights[name] = weight
+        state.claims.pop(name, None)
+        state.quotas.limits.pop(name, None)
+        if quota:
+            state.quotas.limits[name] = dict(quota)
+        state.offer_all_room()
+
     # The life of a job.
 
     def enqueue(self, demand: Demand) -> None:
-        self.forget(demand.key)
+        self._remove(demand.key)
         self._state.wake(self._state.admit(demand))
 
     def release(self, key: str) -> None:
@@ -109,6 +121,10 @@ class Scheduler:
             self._state.wake(job)
 
     def forget(self, key: str) -> None:
+        self._remove(key)
+        self._state.unseat(key)
+
+    def _remove(self, key: str) -> None:
         state = self._state
         if job := state.jobs.pop(key, None):
             state.stop_waiting(job)
@@ -141,7 +157,7 @@ class Scheduler:
         del there.sent[job]
         there.running[job] = None
         hold = submission.hold
-        hold.since = hold.started_at = now
+        there.ledger.begin(hold, now)
         if submission.waits:
             there.engine_wait += (now - submission.sent_at - there.engine_wait) * ENGINE_NEWS
         if there.has_queue:
@@ -149,7 +165,8 @@ class Scheduler:
             fit = there.ledger.fit_portion(hold.portion, hold.gang.num_nodes, past_fence=True)
             if not hold.nodes:
                 there.ledger.take(hold, fit.nodes if fit else ())
-        if job.demand.resumable:
+        state.charge(job, key, hold.portion, hold.gang.num_nodes)
+        if job.demand.resumable and not job.demand.keeps_room:
             there.resumable[job] = None
             state.preemptible += 1
             for head in state.queue.heads():
@@ -171,7 +188,7 @@ class Scheduler:
         # A run that was cut short says little of how long the next will take.
         if job and job.running and succeeded:
             self.learn(job.demand, now - job.submissions[job.running].hold.since)
-        self.forget(key)
+        self._remove(key)
 
     def _submitted(self, key: str, name: str) -> tuple[Job | None, Cluster | None]:
         job = self._state.jobs.get(key)
@@ -188,6 +205,7 @@ class Scheduler:
         if self._submitted(demand.key, cluster)[1] is None:
             job = state.jobs.get(demand.key) or state.admit(demand)
             job.held = False
+            state.unseat(demand.key)
             there, gang = self._cluster(cluster), gang_on(demand.shape_on(cluster))
             request = gang.request
             portion = Portion(request.millicpus, request.memory, request.disk)
@@ -225,10 +243,10 @@ class Scheduler:
 
     def refusal(self, demand: Demand) -> str | None:
         """Why no cluster could ever run it, or None if one could."""
-        profile = self._state.profile(demand)
-        if profile.gangs or profile.unseen:
-            return None
-        return refusal_text(demand, list(self._state.clusters.values()))
+        job = self._state.draft(demand)
+        if job.profile.gangs or job.profile.unseen:
+            return why_always_over(self._state, job) or None
+        return refusal_text(demand, self._state.clusters.values())
 
     def divide(self, demand: Demand, replicas: int, now: float) -> dict[str, int] | None:
         """Replicas by cluster, or None if each is to be placed by itself."""

@@ -7,11 +7,12 @@ from skerry.scheduler.candidates import Profile, profile_key
 from skerry.scheduler.cluster import Cluster, Reservation
 from skerry.scheduler.files import Files
 from skerry.scheduler.history import FairShare, RunTimes
-from skerry.scheduler.ledger import Fit
-from skerry.scheduler.nodes import Gang, Hold, Portion
+from skerry.scheduler.nodes import Fit, Gang, Hold, Portion
 from skerry.scheduler.policy import Policy
 from skerry.scheduler.queue import Job, Promise, Queue, Submission
-from skerry.scheduler.values import Demand
+from skerry.scheduler.quotas import Amount, Quotas
+from skerry.scheduler.seats import Seats
+from skerry.scheduler.values import ClusterView, Demand
 
 MAX_PROFILES = 4096
 
@@ -28,6 +29,9 @@ class State:
         self.run_times = RunTimes(policy)
         self.shares = FairShare(policy)
         self.queue = Queue(policy, self.run_times, self.shares)
+        self.seats = Seats()
+        self.quotas = Quotas()
+        self.claims: dict[str, tuple[Job, list[Amount]]] = {}  # on each tenant's quota
 
         # What the next decision has to look at. All else has had its answer already.
         self.fresh: dict[Job, None] = {}
@@ -37,10 +41,12 @@ class State:
         self.preemptible = 0  # how many running jobs are resumable
 
         self._profiles: dict[tuple[object, ...], Profile] = {}
+        self._restricted: list[ClusterView] = []  # those that do not serve everyone
         self._numbered = 0
 
     def profile(self, demand: Demand) -> Profile:
-        key = profile_key(demand)
+        closed = [v.name for v in self._restricted if not v.serves(demand.tenant, demand.user)]
+        key = (*profile_key(demand), *closed)
         profile = self._profiles.get(key)
         if profile is None:
             if len(self._profiles) > MAX_PROFILES + len(self.jobs):
@@ -56,9 +62,23 @@ class State:
     def resurvey(self) -> None:
         """The clusters have changed in a way that changes jobs' candidates."""
         self.clusters = dict(sorted(self.clusters.items(), key=lambda item: by_price(item[1])))
+        before, views = _access(self._restricted), (each.view for each in self.clusters.values())
+        self._restricted = [v for v in views if v.tenants is not None or v.users is not None]
+        if _access(self._restricted) != before:
+            self._regroup()
         self._prune_profiles()
         for profile in self._profiles.values():
             profile.survey(self.clusters.values())
+
+    def _regroup(self) -> None:
+        """Jobs that shared a profile may no longer be served by the same clusters."""
+        self._profiles = {}
+        for job in self.jobs.values():
+            was_queued = job.lane is not None
+            self.queue.remove(job)
+            job.profile = self.profile(job.demand)
+            if was_queued:
+                self.queue.add(job)
 
     def draft(self, demand: Demand) -> Job:
         """A job that is not in the books."""
@@ -104,6 +124,7 @@ class State:
         if cluster := job.target:
             job.target = None
             del cluster.placed[job]
+            cluster.displaced.pop(job, None)
             self.arrived(job, cluster)
             cluster.work_out += job.work
             cluster.backlog[job.profile.gang.size_class] -= job.work
@@ -120,7 +141,8 @@ class State:
 
     def new_hold(self, job: Job, gang: Gang, portion: Portion, since: float) -> Hold:
         demand = job.demand
-        return Hold(demand.key, gang, portion, since, self.queue.predict(job), demand.time_limit)
+        predicted = inf if demand.keeps_room else self.queue.predict(job)
+        return Hold(demand.key, gang, portion, since, predicted, demand.time_limit)
 
     def promise(self, job: Job, cluster: Cluster, fit: Fit, until: float) -> None:
         """Keep the room. The job leaves the queue, until it is woken."""
@@ -142,21 +164,43 @@ class State:
 
     def reserve(self, job: Job, cluster: Cluster, fit: Fit, at: float) -> None:
         if old := cluster.reservation:
-            cluster.ledger.fence(old.fit.nodes, None)
+            cluster.ledger.move_fence(old.fit, None)
             old.job.reserved = None
             self.changed[cluster] = None
         self.unreserve(job)
         cluster.reservation = Reservation(job, fit, at)
-        cluster.ledger.fence(fit.nodes, fit.portion)
+        cluster.ledger.move_fence(None, fit)
         job.reserved = cluster
 
     def unreserve(self, job: Job) -> None:
         if (cluster := job.reserved) and cluster.reservation:
-            cluster.ledger.fence(cluster.reservation.fit.nodes, None)
+            cluster.ledger.move_fence(cluster.reservation.fit, None)
             cluster.reservation = job.reserved = None
             self.changed[cluster] = None
 
+    def unseat(self, key: str) -> None:
+        if cluster := self.seats.give_up(key):
+            self.changed[cluster] = None
+            self._refund(key)
+
+    def charge(self, job: Job, key: str, portion: Portion, num_nodes: int) -> None:
+        self.quotas.charge(key, job.demand.tenant, portion.pool, portion.devices * num_nodes)
+
+    def _refund(self, key: str) -> None:
+        if self.quotas.refund(key) is not None:
+            self.offer_all_room()
+
+    def offer_all_room(self) -> None:
+        """A quota has eased, so room that was passed up may be taken now."""
+        self.changed.update(dict.fromkeys(self.clusters.values()))
+
+    def unclaim(self, job: Job) -> None:
+        if (claim := self.claims.get(job.demand.tenant)) and claim[0] is job:
+            del self.claims[job.demand.tenant]
+            self.offer_all_room()
+
     def stop_waiting(self, job: Job) -> None:
+        self.unclaim(job)
         self.queue.remove(job)
         self.fresh.pop(job, None)
         self.unplace(job)
@@ -167,13 +211,21 @@ class State:
         self.stop_waiting(job)
         job.submissions[cluster] = submission
         cluster.sent[job] = None
+        self.charge(job, job.demand.key, submission.hold.portion, submission.hold.gang.num_nodes)
         if not job.charged:
             job.charged = submission.hold.gang.weight
             self.shares.hold(job.demand.tenant, job.charged, submission.sent_at)
 
     def retract(self, job: Job, cluster: Cluster) -> None:
         """It is out of that engine, whether it ran or not."""
-        cluster.ledger.release(job.submissions.pop(cluster).hold)
+        submission = job.submissions.pop(cluster)
+        hold, key = submission.hold, job.demand.key
+        had = Fit(hold.portion, hold.nodes)
+        cluster.ledger.release(hold)
+        if job.demand.keeps_room and had.nodes and not (submission.withdrawn or job.submissions):
+            self.seats.keep(key, cluster, hold.gang, had, self.now)
+        elif not job.submissions:
+            self._refund(key)
         self.preemptible -= job in cluster.resumable
         for jobs in (cluster.sent, cluster.running, cluster.resumable):
             jobs.pop(job, None)
@@ -189,6 +241,10 @@ class State:
                 if not other.victims:
                     self.wake(other)
         job.makes_way_for = None
+
+
+def _access(views: list[ClusterView]) -> list[tuple[object, ...]]:
+    return [(view.name, view.tenants, view.users) for view in views]
 
 
 def by_price(cluster: Cluster) -> tuple[float, str]:

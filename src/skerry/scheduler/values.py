@@ -1,7 +1,7 @@
 """What the scheduler is told, and what it answers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from skerry.model.room import Node, Request, Slot
@@ -22,6 +22,14 @@ class ClusterView:
     max_queued: int | None = None  # how many of our jobs its engine may hold at once
     runs_images: bool = False
     needs_image: bool = False  # Kubernetes with no default_image
+    tenants: frozenset[str] | None = None  # whom it serves; None for anyone
+    users: frozenset[str] | None = None
+    takes_secrets: bool = True
+
+    def serves(self, tenant: str, user: str) -> bool:
+        return (self.tenants is None or tenant in self.tenants) and (
+            self.users is None or user in self.users
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +49,7 @@ class Shape:
     request: Request
     num_nodes: int = 1
     needs: tuple[Need, ...] = ()
+    parts: "tuple[Shape, ...]" = ()  # of a bundle, one for each member
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +72,33 @@ class Demand:
     resumable: bool = False
     held: bool = False  # placed and staged, but not started until it is released
     producer: str | None = None  # the cluster of the job that made its input
+    has_secrets: bool = False
+    keeps_room: bool = False  # it has no expected end, and its room stays its own until `forget`
+    members: tuple[str, ...] = ()  # the keys of a bundle's members
 
     def shape_on(self, cluster: str) -> Shape:
         return self.per_cluster.get(cluster, self.shape)
+
+
+def bundle(key: str, members: Sequence[Demand]) -> Demand:
+    """A demand for all of their room at once, in one cluster. The first one's terms count."""
+
+    def joined(shapes: list[Shape]) -> Shape:
+        needs = {need.key: need for shape in shapes for need in shape.needs}
+        return Shape(Request(), needs=tuple(needs.values()), parts=tuple(shapes))
+
+    special = sorted({name for member in members for name in member.per_cluster})
+    allowed = [member.clusters for member in members if member.clusters is not None]
+    return replace(
+        members[0],
+        key=key,
+        shape=joined([member.shape for member in members]),
+        per_cluster={name: joined([each.shape_on(name) for each in members]) for name in special},
+        clusters=frozenset.intersection(*allowed) if allowed else None,
+        has_secrets=any(member.has_secrets for member in members),
+        keeps_room=True,
+        members=tuple(member.key for member in members),
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +123,15 @@ class Start:
 
 
 @dataclass(frozen=True, slots=True)
+class Seat:
+    """The bundle is done: each member has room here, and starts in it when it is enqueued."""
+
+    key: str
+    cluster: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Withdraw:
     """Take it out of this engine's queue, unless it has started: there is room elsewhere."""
 
@@ -107,7 +149,7 @@ class Preempt:
     reason: str
 
 
-Decision = Stage | Start | Withdraw | Preempt
+Decision = Stage | Start | Seat | Withdraw | Preempt
 
 
 @dataclass(frozen=True, slots=True)
