@@ -2,13 +2,14 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import click
 
-from skerry.cli.options import JOB_FILE, connect, envs_option, on_option
+from skerry.cli.options import JOB_FILE, complete_job, connect, envs_option, on_option
 from skerry.cli.streaming import LogPrinter, ending, exit_code, show
 from skerry.cli.terminal import json_option, print_json, progress_bar, say
 from skerry.client.api import JobHandle
@@ -30,12 +31,25 @@ LOOK_INTERVAL = 1.0
     metavar="DIR",
     help="Fetch the output into this folder.",
 )
-def run(file: str, envs: dict[str, str], on: str | None, output: Path | None) -> None:
+@click.option(
+    "--in",
+    "inside",
+    metavar="ID",
+    shell_complete=complete_job,
+    help="Run at once in this allocation, at this terminal.",
+)
+def run(
+    file: str, envs: dict[str, str], on: str | None, output: Path | None, inside: str | None
+) -> None:
     """Run a job file, stream its output, and exit as it did.
 
-    Ctrl-C stops the watching, not the job.
+    Ctrl-C stops the watching, not the job. With --in it stops the job.
     """
     client = connect()
+    if inside and on:
+        raise click.UsageError("--in and --on exclude each other")
+    if inside:
+        sys.exit(_run_inside(client.job(inside), file, envs, output))
     jobs = client.submit_files([file], envs, on)
     ids = " ".join(job.id for job in jobs)
     try:
@@ -74,6 +88,21 @@ def submit(
     if client.connection.personal:
         reason = client.needs_server_because(jobs, HAND_OVER_PATIENCE)
         say(f"keep this machine on: {reason}" if reason else "it is safe to disconnect")
+
+
+def _run_inside(allocation: JobHandle, file: str, envs: dict[str, str], output: Path | None) -> int:
+    from skerry.cli.allocations import attend
+
+    with _telling_of_the_wait(allocation):
+        while not ((status := allocation.status()).started_at or status.state.is_final):
+            time.sleep(0.1)
+    if status.state.is_final:
+        raise SkerryError(f"the allocation is over: {ending(status)}")
+    tty = sys.stdin.isatty() and sys.stdout.isatty()
+    code = attend(allocation.commands_inside(file, envs, tty))
+    if output and (files := allocation.fetch(output)):
+        say(f"{counted(files, 'file')} in {output}")
+    return code
 
 
 def _folder_name(job_id: str, name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from skerry.cli.options import connect, job_argument, jobs_argument, replica_option
+from skerry.cli.options import connect, job_argument, jobs_argument, replica_option, role_option
 from skerry.cli.streaming import LogPrinter, ending, show
 from skerry.cli.terminal import json_option, print_json, print_table, say
 from skerry.client.values import Status
@@ -69,7 +69,8 @@ def status(job: str, replica: int | None, as_json: bool) -> None:
             for index, line in enumerate(found.reason.splitlines())
         ),
         ("cluster", found.cluster),
-        ("resources", _resources(found)),
+        ("address", found.address),
+        ("resources", None if found.members else _resources(found)),
         ("exit code", found.exit_code),
         ("attempts", found.attempts or None),
     ]
@@ -83,7 +84,11 @@ def status(job: str, replica: int | None, as_json: bool) -> None:
     facts += [("staging", _moving(one)) for one in getattr(found, "moving", ())]
     print_table((), [fact for fact in facts if fact[1] not in (None, "")], state_column=1)
     click.echo()
-    if len(found.instances) == 1:
+    if found.members:
+        header: tuple[str, ...] = ("INSTANCE", "STATE", "HEALTH", "ADDRESS", "RESTARTS", "")
+        print_table(header, [_member_row(one, found) for one in found.instances], state_column=1)
+        click.echo()
+    if found.members or len(found.instances) == 1:
         print_table((), [(_clock(event["at"]), event["text"]) for event in found.events])
     else:
         header = ("REPLICA", "STATE", "CLUSTER", "SETTINGS", "")
@@ -106,22 +111,21 @@ def status(job: str, replica: int | None, as_json: bool) -> None:
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="Only this node, without labels.")
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="Only this attempt.")
 @replica_option
-def logs(jobs: tuple[str, ...], follow: bool, **chosen: int | None) -> None:
+@role_option
+def logs(jobs: tuple[str, ...], follow: bool, role: str | None, **chosen: int | None) -> None:
     """Print a job's output. Lines are labelled where there are several nodes or replicas."""
     client = connect()
     found = client.wait(jobs, 0, may_time_out=True)
     for job in found:
-        if (chosen["rank"] or 0) >= job.num_nodes > 0:
+        if (chosen["rank"] or 0) >= job.num_nodes and not job.members:
             raise click.BadParameter(
                 f"job {job.id} has {counted(job.num_nodes, 'node')}", param_hint="--rank"
             )
-    is_one_rank = chosen["rank"] is not None or found[0].num_nodes == 1
-    is_one_replica = chosen["replica"] is not None or found[0].replicas == 1
-    printer = LogPrinter(
-        len(found) > 1, is_plain=len(found) == 1 and is_one_rank and is_one_replica
-    )
+    given = {key for key in ("rank", "replica") if chosen[key] is not None}
+    given |= {"member"} if role in found[0].members else set()
+    printer = LogPrinter(len(found) > 1, leave_out=given)
     try:
-        news = client.stream([job.id for job in found], follow=follow, **chosen)
+        news = client.stream([job.id for job in found], follow=follow, role=role, **chosen)
         for last in show(news, printer, since=time.time()):
             if follow:
                 say(ending(last))
@@ -157,8 +161,22 @@ def _replica_row(instance: dict[str, Any]) -> tuple[object, ...]:
     )
 
 
+def _member_row(instance: dict[str, Any], job: Status) -> tuple[object, ...]:
+    replica = f"{instance['replica']}/" if job.replicas > 1 else ""
+    return (
+        f"{replica}{instance['role']}-{instance['index']}",
+        instance["state"],
+        None if State(instance["state"]).is_final else instance["health"],
+        instance["address"],
+        max(len(instance["attempts"]) - 1, 0),
+        instance["reason"],
+    )
+
+
 def _instance_facts(instance: dict[str, Any]) -> list[tuple[str, object]]:
     facts: list[tuple[str, object]] = [("settings", _settings(instance))]
+    if instance["state"] == State.RUNNING:
+        facts += [("health", instance["health"])]
     submissions = instance["attempts"][-1]["submissions"] if instance["attempts"] else []
     for submission in submissions[-1:]:
         facts += [("engine id", submission["engine_id"])]
@@ -188,6 +206,8 @@ def _moving(transfer: dict[str, Any]) -> str:
 
 
 def _resources(job: Status) -> str:
+    if job.members:
+        return counted(len(job.members), "instance")
     return f"{job.num_nodes} x {job.resources}" if job.num_nodes > 1 else str(job.resources)
 
 

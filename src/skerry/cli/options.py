@@ -55,6 +55,9 @@ jobs_argument = click.argument(
 replica_option = click.option(
     "--replica", type=click.IntRange(0), metavar="N", help="Only this replica."
 )
+role_option = click.option(
+    "--role", metavar="NAME", help="Only this role of a service (decode), or instance (decode-1)."
+)
 envs_option = click.option(
     "-e",
     "--env",

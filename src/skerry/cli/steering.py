@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from skerry.cli.options import connect, job_argument, jobs_argument, replica_option
+from skerry.cli.options import connect, job_argument, jobs_argument, replica_option, role_option
 from skerry.cli.streaming import ending, exit_code
 from skerry.cli.terminal import json_option, print_json, say
 from skerry.client.api import JobHandle
@@ -18,10 +18,10 @@ CANCEL_PATIENCE = 3.0
 
 
 def _seconds(ctx: click.Context, param: click.Parameter, given: str | None) -> float | None:
+    if not given or given == "0":
+        return 0 if given else None
     try:
-        return (
-            given and parse_duration(given if given[-1].isalpha() or ":" in given else f"{given}s")
-        ) or None
+        return parse_duration(given if given[-1].isalpha() or ":" in given else f"{given}s")
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -94,14 +94,17 @@ def retry(job: str, refresh_code: bool, as_json: bool) -> None:
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.option("--rank", default=0, type=click.IntRange(0), metavar="N", help="On this node.")
 @replica_option
+@role_option
 @job_argument
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-def exec_beside(job: str, command: tuple[str, ...], rank: int, replica: int | None) -> None:
+def exec_beside(
+    job: str, command: tuple[str, ...], rank: int, replica: int | None, role: str | None
+) -> None:
     """Open a shell, or run a command, beside a running job: same node, folder and variables."""
     shell = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
     words = command[1:] if command[:1] == ("--",) else command
     tty = sys.stdin.isatty() and sys.stdout.isatty()
-    line = connect().job(job).command_beside(words or shell, replica or 0, rank, tty)
+    line = connect().job(job).command_beside(words or shell, replica or 0, role, rank, tty)
     try:
         os.execvp(line[0], line)
     except OSError as error:

@@ -1,7 +1,7 @@
 """A job's logs at the terminal, and the exit code that stands for its end."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from skerry.cli.terminal import printable, say
 from skerry.client.values import HistoryEvent, LogChunk, Status
@@ -16,8 +16,8 @@ _PER_REPLICA = {"placed", "dispatched"}
 class LogPrinter:
     """One log passes through untouched. Several are merged by whole lines, each with its label."""
 
-    def __init__(self, names_jobs: bool, is_plain: bool = False) -> None:
-        self._names_jobs, self._is_plain = names_jobs, is_plain
+    def __init__(self, names_jobs: bool, leave_out: Collection[str] = ()) -> None:
+        self._names_jobs, self._leave_out = names_jobs, leave_out
         self._unfinished: dict[tuple[str, bytes, int], bytes] = {}
 
     def write(self, chunk: LogChunk) -> None:
@@ -38,10 +38,12 @@ class LogPrinter:
             _emit(key[1] + self._unfinished.pop(key) + b"\n")
 
     def _label(self, chunk: LogChunk) -> bytes:
+        chunk = chunk._replace(**dict.fromkeys(self._leave_out, None))  # type: ignore[arg-type]
         parts = [printable(chunk.name)] if self._names_jobs else []
         parts += [f"replica {chunk.replica}"] if chunk.replica is not None else []
+        parts += [chunk.member] if chunk.member else []
         parts += [f"rank {chunk.rank}"] if chunk.rank is not None else []
-        return f"[{' '.join(parts)}] ".encode() if parts and not self._is_plain else b""
+        return f"[{' '.join(parts)}] ".encode() if parts else b""
 
 
 def _emit(data: bytes) -> None:

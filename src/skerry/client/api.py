@@ -13,10 +13,11 @@ from skerry.client.connection import BROKEN, Connection
 from skerry.client.observer import Observer
 from skerry.client.values import HistoryEvent, LogChunk, Status
 from skerry.home import Home
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import InvalidError, SkerryError, UnreachableError
 
 if TYPE_CHECKING:
     from skerry.client.clusters import Clusters
+    from skerry.client.forwarding import Forwarder
     from skerry.client.submission import Submission
     from skerry.model.job import Job
 
@@ -57,6 +58,19 @@ class Client:
     ) -> list["JobHandle"]:
         ids = self._submission().add_files(files, envs, on).submit(hold)
         return [JobHandle(self, one) for one in ids]
+
+    def allocate(
+        self,
+        file: FilePath,
+        envs: Mapping[str, str] | None = None,
+        on: str | None = None,
+        idle: str | None = None,
+    ) -> "JobHandle":
+        """Hold the nodes that the file asks for, with its files there, and run nothing."""
+        keys = {"idle_timeout": idle} if idle else {}
+        return JobHandle(
+            self, self._submission().add_files([file], envs, on, keys).submit(False)[0]
+        )
 
     def explain(
         self, job: "Job | FilePath", envs: Mapping[str, str] | None = None, on: str | None = None
@@ -110,8 +124,8 @@ class Client:
     ) -> Iterator[LogChunk | HistoryEvent | Status]:
         """Logs, with each job's status at its end; with `follow=True`, its history as well.
 
-        `replica`, `attempt` and `rank` choose among the logs, and `tail` counts lines. It goes on
-        through a restart of the server, without a gap or a repeat.
+        `replica`, `role`, `attempt` and `rank` choose among the logs, and `tail` counts lines. It
+        goes on through a restart of the server, without a gap or a repeat.
         """
         left, offsets, breaks = [str(job) for job in jobs], dict[str, int](), 0
         while left:
@@ -169,10 +183,14 @@ class JobHandle:
         return self._client.wait([self], timeout)[0]
 
     def logs(
-        self, replica: int | None = None, attempt: int | None = None, rank: int | None = None
+        self,
+        replica: int | None = None,
+        attempt: int | None = None,
+        rank: int | None = None,
+        role: str | None = None,
     ) -> str:
         """What it has written so far, one log after another."""
-        news = self._client.stream([self], replica=replica, attempt=attempt, rank=rank)
+        news = self._client.stream([self], replica=replica, attempt=attempt, rank=rank, role=role)
         return b"".join(one.data for one in news if isinstance(one, LogChunk)).decode(
             errors="replace"
         )
@@ -196,10 +214,30 @@ class JobHandle:
         return dict(self._call("GET", "/profile"))
 
     def command_beside(
-        self, command: Sequence[str], replica: int, rank: int, tty: bool
+        self, command: Sequence[str], replica: int, role: str | None, rank: int, tty: bool
     ) -> list[str]:
-        body = {"command": list(command), "replica": replica, "rank": rank, "tty": tty}
-        return list(self._call("POST", "/beside", body)["command"])
+        where = {"replica": replica, "role": role, "rank": rank}
+        return list(
+            self._call("POST", "/beside", where | {"command": command, "tty": tty})["command"]
+        )
+
+    def commands_inside(
+        self, file: FilePath, envs: Mapping[str, str], tty: bool
+    ) -> list[dict[str, list[str]]]:
+        """Update this allocation's work folder; returns each rank's `start` and `stop` commands."""
+        return self._client._submission().add_files([file], envs, None).visit(self.id, tty)
+
+    def forwarder(self, port: int = 0) -> "Forwarder":
+        """A `socketserver` on this machine's loopback that leads to the service's entry role."""
+        from skerry.client.forwarding import Forwarder
+
+        status = self.status()
+        if status.state.is_final:
+            raise SkerryError(f"job {self.id} has ended: {status.state}")
+        if not status.entry:
+            lack = "has no role with entry: true" if status.kind == "service" else "is no service"
+            raise InvalidError(f"job {self.id} {lack}")
+        return Forwarder(self._client.connection, self.id, port, self._client.observer.notice)
 
     def fetch(
         self, folder: FilePath, include: Sequence[str] = (), replica: int | None = None

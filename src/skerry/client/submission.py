@@ -36,13 +36,16 @@ class Submission:
         files: Iterable[str | os.PathLike[str]],
         envs: Mapping[str, str] | None,
         on: str | None,
+        allocation: Mapping[str, str] | None = None,
     ) -> Self:
         for file in files:
             name = shown_name(file)
             text = self._files[name] = read_text(file)
             body = {"name": name, "text": text, "envs": dict(envs or {}), "cluster": on}
             folder = Path(file).absolute().parent
-            parsed = self._connection.call("POST", "/v1/job-files", body)
+            parsed = self._connection.call(
+                "POST", "/v1/job-files", body | {"allocation": allocation}
+            )
             self._drafts += [Draft(folder=folder, **job) for job in parsed]
         return self
 
@@ -64,6 +67,12 @@ class Submission:
             "hold": hold,
         }
         return list(self._connection.call("POST", "/v1/jobs", body)["ids"])
+
+    def visit(self, job_id: str, tty: bool) -> list[dict[str, list[str]]]:
+        if uploads := self._snapshots():
+            uploads.send()
+        body = self._question(None) | {"tty": tty}
+        return list(self._connection.call("POST", f"/v1/jobs/{job_id}/visits", body))
 
     def explain(self) -> list[dict[str, Any]]:
         return list(self._connection.call("POST", "/v1/explain", self._question(self._snapshots())))

@@ -35,6 +35,7 @@ class LogChunk(NamedTuple):
     name: str
     attempt: int
     replica: int | None
+    member: str | None  # of a service, such as decode-0
     rank: int | None
     data: bytes
 

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skerry.control import events as ev
+from skerry.control import rank_tables
 from skerry.control.logs import Logs
 from skerry.control.outputs import Outputs
 from skerry.control.records import Instance, Output, Stop, Submission
 from skerry.control.secrets import Mask, Vault
 from skerry.control.supplies import LastOutput, Supply
-from skerry.engines.engine import Engine, Launch, RefusedError, folder_of
+from skerry.engines.engine import Engine, Launch, RefusedError, folder_of, needs_rank_table
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.states import Cause, Outcome
+from skerry.ranktable import RankTableError, generate
 from skerry.sites.shell import ScriptError
 from skerry.sites.site import Site, try_each
 
@@ -76,6 +78,14 @@ class Errand:
                 raise NotLaunchedError(reason, missing=supply)
 
     def open_gate(self) -> ev.SubmissionEvent:
+        if needs_rank_table(self.submission.slots) and not self.instance.role:
+            try:
+                table = generate(rank_tables.read_nodes(self.engine, self.submission))
+            except RankTableError as error:
+                outcome = Outcome(Cause.REFUSED, f"cannot make its rank table: {error}")
+                return ev.Broke(self.submission, outcome)
+            for site in self.sites:
+                site.replace({f"{self.folder}/{rank_tables.OWN_TABLE}": table})
         for site in self.sites:
             if site.claim(f"{self.folder}/gate", self.submission.gate) != self.submission.gate:
                 break  # it has expired, as the wrappers are about to report
@@ -84,9 +94,14 @@ class Errand:
     def stop(self, purpose: Stop, has_begun: bool) -> ev.SubmissionEvent:
         """Whoever writes the gate first decides: if we do, the script can never start."""
         submission, gates = self.submission, []
+        # What extensions/resume.sh looks for.
+        is_gentle = purpose is Stop.PREEMPT and self.instance.job.spec.resume
+        wish = {} if purpose is Stop.WITHDRAW else {"pause" if is_gentle else "stop": purpose}
 
         def close_gate(site: Site) -> None:
             site.write({}, [self.folder])
+            if wish:
+                site.replace({f"{self.folder}/{name}": f"{wish[name]}\n" for name in wish})
             gates.append(site.claim(f"{self.folder}/gate", "closed"))
 
         def was_opened() -> bool:
@@ -100,7 +115,8 @@ class Errand:
             raise
         if purpose is Stop.WITHDRAW and was_opened():
             return ev.WithdrawnTooLate(submission)
-        self.engine.stop(submission.name, submission.slots)
+        if not (is_gentle and was_opened()):  # otherwise it ends by itself, after its checkpoint
+            self.engine.stop(submission.name, submission.slots)
         if was_opened():
             return ev.StopSent(submission)
         return ev.Ended(submission, Outcome(Cause.NOT_STARTED, "it was stopped before it began"))
@@ -129,6 +145,8 @@ class Errand:
         paths += [f"news/{name}.{rank}" for rank in range(len(self.submission.slots))]
         self.engine.forget(name)
         for site in self.sites:
+            if self.submission.is_inherited:
+                site.write({f"retired/{name}": ""}, ["retired"])
             has_only_copy = output and not output.digest and output.site == site.name
             try:
                 site.remove(*paths, *([self.output_path] if for_good and not has_only_copy else []))

@@ -14,10 +14,12 @@ from skerry.control.driver import Driver
 from skerry.control.packing import Packing
 from skerry.control.queue import Queue
 from skerry.control.records import Instance, JobRecord, Phase
+from skerry.control.running import Running
 from skerry.control.services import Caller, Services
 from skerry.control.views import View
+from skerry.control.visits import Visits
 from skerry.model.cluster import Cluster
-from skerry.model.errors import InvalidError, NotFoundError, SkerryError
+from skerry.model.errors import NotFoundError, SkerryError
 from skerry.model.settings import ServerSettings
 from skerry.model.states import State
 from skerry.scheduler import Explanation
@@ -33,17 +35,22 @@ class Control:
         database: Database,
         settings: ServerSettings,
         on_commit: Callable[[Collection[int]], None] = lambda job_ids: None,
+        is_team: bool = False,
     ) -> None:
-        self.services = services = Services(home, database, settings, self._cluster_changed)
+        self.services = services = Services(
+            home, database, settings, self._cluster_changed, is_team
+        )
         self.loop, self.fleet = services.loop, services.fleet
         self.queue = Queue(services, on_commit)
         self.scheduler = self.queue.placement.scheduler
+        self.running = Running(self.queue.jobs, self.fleet)
+        self.visits = Visits(services, self.running)
         self._submitting = threading.Lock()
 
     def start(self) -> None:
         """Adopt whatever an earlier server left, and begin."""
         self.fleet.open()
-        if self.services.ledger.is_new:
+        if self.services.ledger.is_new and not self.services.accounts.is_team:
             self.fleet.put([Cluster(name="local", type="local")])
         for driver in self.fleet:
             self.queue.placement.cluster_changed(driver)
@@ -73,6 +80,8 @@ class Control:
         packings = admission.packings()
         self.fleet.refresh(FRESH_ENOUGH)
         self.loop.call(partial(admission.divide, self.scheduler, packings, is_held))
+        for draft, job in zip(drafts, admission.jobs, strict=True):
+            job.given = draft.spec.to_json() if job.spec.kind == "allocation" else None
         with self._submitting:
             if ids := self.services.ledger.batch(caller.tenant, key):
                 return ids
@@ -97,7 +106,7 @@ class Control:
                 raise SkerryError(f"job {job_id} is not held")
             for instance in held:
                 self.queue.tell(instance, ev.Released())
-                self.scheduler.release(instance.key)
+                self.queue.placement.release(instance)
 
         self.loop.call(release)
 
@@ -145,31 +154,31 @@ class Control:
 
     def explain_job(self, job_id: int, replica: int | None = None) -> View | None:
         """None once the scheduler has nothing more to do with it."""
+        return self.loop.call(lambda: self._explain(job_id, replica))
 
-        def explain() -> View | None:
-            job, placement = self.queue.jobs.get(job_id), self.queue.placement
-            live = [i for i in _chosen(job, replica) if not i.state.is_final] if job else []
-            if not live:
-                return None
-            instance = min(live, key=lambda one: one.state is State.RUNNING)
-            if waits_for := self.queue.waits_for(instance):
-                explanation = Explanation(None, waits_for, ())
-            elif placement.holds(instance):
-                explanation = self.scheduler.explain(instance.key, time.time())
-            else:
-                return None
-            moving = [
-                {
-                    "name": t.supply.need.name,
-                    "cluster": t.cluster,
-                    "sent": t.sent,
-                    "size": t.supply.need.size,
-                }
-                for t in placement.staging.transfers_of(instance)
-            ]
-            return asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
+    def explain_jobs(self, job_ids: Sequence[int]) -> list[View | None]:
+        return self.loop.call(lambda: [self._explain(job_id, None) for job_id in job_ids])
 
-        return self.loop.call(explain)
+    def _explain(self, job_id: int, replica: int | None) -> View | None:
+        job, placement = self.queue.jobs.get(job_id), self.queue.placement
+        live = [i for i in _chosen(job, replica) if not i.state.is_final] if job else []
+        if not live:
+            return None
+        instance = min(live, key=lambda one: one.state is State.RUNNING)
+        waits_for = self.queue.waits_for(instance)
+        explanation = Explanation(None, waits_for, ()) if waits_for else placement.explain(instance)
+        if explanation is None:
+            return None
+        moving = [
+            {
+                "name": t.supply.need.name,
+                "cluster": t.cluster,
+                "sent": t.sent,
+                "size": t.supply.need.size,
+            }
+            for t in placement.staging.transfers_of(instance)
+        ]
+        return asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
 
     def reliance(self, job_ids: Sequence[int]) -> tuple[str, bool]:
         """What these jobs still need this machine for, and whether that is about to change."""
@@ -196,22 +205,6 @@ class Control:
             return next((answer for answer in map(of, live) if answer[0]), ("", False))
 
         return self.loop.call(first)
-
-    def beside(
-        self, job_id: int, replica: int, rank: int, command: list[str], tty: bool
-    ) -> list[str]:
-        """The command that a terminal on this machine runs to join a running rank."""
-        job = self.queue.jobs.get(job_id)
-        running = [i for i in _chosen(job, replica) if i.state is State.RUNNING] if job else []
-        live = [
-            s for i in running for s in i.submissions if s.counts and s.phase is Phase.SUBMITTED
-        ]
-        if not live:
-            raise SkerryError(f"job {job_id} is not running")
-        if not 0 <= rank < len(live[0].slots):
-            raise InvalidError(f"job {job_id} has no rank {rank}")
-        engine = self.fleet[live[0].cluster].engine
-        return engine.beside(live[0].name, live[0].slots, rank, command, tty)
 
     def put_clusters(self, clusters: Sequence[Cluster]) -> None:
         def put() -> None:
@@ -277,6 +270,6 @@ class Control:
 def _chosen(job: JobRecord, replica: int | None) -> list[Instance]:
     if replica is None:
         return job.instances
-    if not 0 <= replica < len(job.instances):
+    if not 0 <= replica < job.num_replicas:
         raise NotFoundError(f"job {job.id} has no replica {replica}")
-    return [job.instances[replica]]
+    return job.replica(replica)

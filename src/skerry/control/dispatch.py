@@ -6,13 +6,13 @@ from functools import partial
 
 from skerry.control import events as ev
 from skerry.control.actions import Errand, NotLaunchedError
+from skerry.control.launches import launch_of
 from skerry.control.loop import backoff, described
 from skerry.control.machine import Action, owed
 from skerry.control.packing import Luggage
 from skerry.control.records import Instance, Phase, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Staging
-from skerry.engines.engine import Launch
 from skerry.model.states import Cause, Outcome
 
 Step = Callable[[], ev.SubmissionEvent]
@@ -103,7 +103,14 @@ class Dispatch:
         match action:
             case Action.LAUNCH:
                 luggage = self._luggage_of(instance, submission.cluster)
-                return partial(errand.launch, self._launch_of(errand, luggage), luggage.supplies)
+                launch = launch_of(
+                    errand,
+                    luggage,
+                    self._vault.open(instance.job.secrets),
+                    partial(self._staging.handle, submission.cluster),
+                    self._fleet[submission.cluster].max_time,
+                )
+                return partial(errand.launch, launch, luggage.supplies)
             case Action.OPEN_GATE:
                 return errand.open_gate
             case Action.STOP:
@@ -115,34 +122,6 @@ class Dispatch:
                 return partial(errand.collect, self._logs, self._vault)
             case Action.TIDY:
                 return partial(errand.tidy, instance.state.is_final)
-
-    def _launch_of(self, errand: Errand, luggage: Luggage) -> Launch:
-        instance, submission, job = errand.instance, errand.submission, errand.instance.job
-        spec, secrets = luggage.spec, self._vault.open(job.secrets)
-        if instance.replica.variables:
-            spec = spec.model_copy(update={"envs": spec.envs | instance.replica.variables})
-        variables = {
-            "SKERRY_JOB_ID": str(job.id),
-            "SKERRY_ATTEMPT": str(len(instance.attempts)),
-            "SKERRY_REPLICA": str(instance.replica.number),
-            "SKERRY_NUM_REPLICAS": str(len(job.instances)),
-        }
-        if job.search_path and errand.engine.cluster.type == "local":
-            variables["PATH"] = job.search_path
-        images = [supply.need.key for supply in luggage.supplies if supply.need.kind == "image"]
-        return Launch(
-            submission.name,
-            spec,
-            submission.slots,
-            variables,
-            paths=luggage.paths | {"SKERRY_OUTPUT": errand.output_path},
-            code=luggage.code,
-            image=self._staging.handle(submission.cluster, images[0]) if images else "",
-            secrets={name: secrets[name] for name in spec.secrets},
-            time_limit=spec.time_limit,
-            server_opens_gate=submission.server_opens_gate,
-            is_one_of_many=len(job.instances) > 1,
-        )
 
     def _done(self, instance: Instance, event: ev.SubmissionEvent) -> None:
         submission = event.submission

@@ -53,6 +53,10 @@ class Driver:
     def is_static(self) -> bool:
         return bool(self.seen_at and self.survey and self.survey.is_static and not self.problem)
 
+    @property
+    def max_time(self) -> float | None:
+        return self.cluster.limits.time or (self.survey.max_time if self.survey else None)
+
     def ask(self, max_age: float) -> None:
         """Start a survey, unless one is under way or the last one still holds."""
         is_recent = time.time() - self.asked_at < max_age or (max_age and self.is_static)
@@ -107,7 +111,7 @@ class Driver:
             has_queue=self.engine.has_queue,
             labels=self.cluster.labels,
             price=self.cluster.price,
-            max_time=limits.time or (survey.max_time if survey else None),
+            max_time=self.max_time,
             max_queued=limits.queued or (survey.max_queued if survey else None),
             runs_images=bool(survey.image_runtime) if survey else True,
             needs_image=self.cluster.type == "kubernetes" and not self.cluster.default_image,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skerry.control.records import Output, Stop, Submission
+from skerry.control.records import Health, Output, Stop, Submission
 from skerry.model.states import Outcome
 
 
@@ -89,6 +89,19 @@ class Arrived(SubmissionEvent):
     """Every rank stands at a gate that only the server opens."""
 
     gate: str
+
+
+@dataclass(slots=True)
+class Cleared(SubmissionEvent):
+    """An instance of a service has been told of its peers, and those that it is after are well."""
+
+    peers: str
+
+
+@dataclass(slots=True)
+class HealthChanged(SubmissionEvent):
+    health: Health
+    reason: str
 
 
 @dataclass(slots=True)

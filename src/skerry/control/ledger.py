@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from skerry.control import schema
 from skerry.control.database import Database, upsert
 from skerry.control.records import (
     Attempt,
+    Health,
     Instance,
     JobRecord,
     Output,
@@ -43,8 +44,10 @@ class Changes:
 
 
 class Ledger:
-    def __init__(self, database: Database, tenant: str, user: str) -> None:
+    def __init__(self, database: Database) -> None:
         self.database = database
+        # What else is written with each commit: usage, and the webhook's calls.
+        self.side_books: list[Callable[[sa.Connection, Changes], None]] = []
         with database.write() as connection:
             found = connection.scalar(sa.select(schema.installation.c.id))
             self.installation: str = found or secrets.token_hex(4)
@@ -53,8 +56,6 @@ class Ledger:
                 connection.execute(
                     schema.installation.insert().values(id=self.installation, last_job=0)
                 )
-                connection.execute(schema.tenants.insert().values(name=tenant))
-            connection.execute(upsert(schema.users), {"name": user, "tenant": tenant})
 
     def batch(self, tenant: str, key: str) -> range | None:
         """The ids that an earlier submit with this key was given."""
@@ -82,7 +83,8 @@ class Ledger:
         connection.execute(schema.batches.insert(), batch)
         connection.execute(schema.jobs.insert(), [_new_job_row(job) for job in jobs])
         instances = [instance for job in jobs for instance in job.instances]
-        connection.execute(schema.replicas.insert(), [_replica_row(one) for one in instances])
+        replicas = dict.fromkeys((one.job, one.replica) for one in instances)
+        connection.execute(schema.replicas.insert(), [_replica_row(*one) for one in replicas])
         connection.execute(upsert(schema.instances), [_instance_row(one) for one in instances])
         queued = [_event_row(job.id, None, job.submitted_at, "queued", "queued") for job in jobs]
         connection.execute(_ADD_EVENT, queued)
@@ -104,6 +106,8 @@ class Ledger:
             for statement, rows in writes:
                 if rows:
                     connection.execute(statement, rows)
+            for write in self.side_books:
+                write(connection, changes)
 
     def respecify(self, job: JobRecord) -> None:
         with self.database.write() as connection:
@@ -197,7 +201,10 @@ def _new_job_row(job: JobRecord) -> Row:
         "resources": str(request),
         "priority": spec.priority,
         "time_limit": spec.time_limit,
-        "replicas": len(job.instances),
+        "replicas": job.num_replicas,
+        "kind": spec.kind,
+        "entry": next((name for name, role in spec.cast.items() if role.entry), None),
+        "members": [instance.label for instance in job.replica(0) if spec.roles],
     }
     return _job_row(job) | {
         "id": job.id,
@@ -205,6 +212,7 @@ def _new_job_row(job: JobRecord) -> Row:
         "user": job.user,
         "name": spec.name,
         "spec": spec.to_json(),
+        "given": job.given,
         "shape": shape,
         "search_path": job.search_path,
         "work_folder": job.work_folder,
@@ -233,14 +241,13 @@ def _nonzero(counts: Mapping[Any, int]) -> dict[str, int]:
 def _job(row: sa.Row[Any]) -> JobRecord:
     job = JobRecord(row.id, row.tenant, row.user, Job.model_validate(row.spec), row.submitted_at)
     job.search_path, job.work_folder, job.secrets = row.search_path, row.work_folder, row.secrets
-    job.reason, job.exit_code = row.reason, row.exit_code
+    job.given, job.reason, job.exit_code = row.given, row.reason, row.exit_code
     job.started_at, job.ended_at = row.started_at, row.ended_at
     return job
 
 
-def _replica_row(instance: Instance) -> Row:
-    replica = instance.replica
-    where = {"job": instance.job.id, "number": replica.number}
+def _replica_row(job: JobRecord, replica: Replica) -> Row:
+    where = {"job": job.id, "number": replica.number}
     return where | {"variables": replica.variables, "cluster": replica.cluster}
 
 
@@ -249,7 +256,9 @@ def _instance_row(instance: Instance) -> Row:
         "job": instance.job.id,
         "position": instance.position,
         "replica": instance.replica.number,
-        "role": "",
+        "role": instance.role,
+        "index": instance.index,
+        "health": instance.health,
         "state": instance.state,
         "reason": _storable(instance.reason),
         "cluster": instance.cluster,
@@ -266,6 +275,8 @@ def _instance(row: sa.Row[Any], job: JobRecord, replica: Replica) -> Instance:
     instance = Instance(job, row.position, replica, State(row.state), row.reason, row.cluster)
     instance.is_held, instance.is_cancelled = row.is_held, row.is_cancelled
     instance.failures, instance.losses = row.failures, row.losses
+    instance.role, instance.index = row.role, row.index
+    instance.health = row.health and Health(row.health)
     instance.refusals = row.refusals or {}
     instance.output = row.output and Output(**row.output)
     return instance
@@ -304,6 +315,8 @@ def _submission_rows(instance: Instance, attempt: Attempt) -> Iterable[Row]:
             "handle": submission.handle,
             "waits": submission.waits,
             "gate": submission.gate,
+            "is_inherited": submission.is_inherited,
+            "peers": submission.peers,
             "stop": submission.stop,
             "outcome": submission.outcome and submission.outcome._asdict(),
         }
@@ -313,6 +326,8 @@ def read_submission(row: sa.Row[Any]) -> Submission:
     slots = tuple(Slot(slot["node"], read_devices(slot["devices"])) for slot in row.slots)
     submission = Submission(row.name, row.cluster, slots, row.server_opens_gate, Phase(row.phase))
     submission.handle, submission.waits, submission.gate = row.handle, row.waits, row.gate
+    submission.peers = row.peers
+    submission.is_inherited = row.is_inherited or submission.phase is Phase.INTENDED
     submission.stop, submission.outcome = row.stop and Stop(row.stop), _outcome(row.outcome)
     return submission
 

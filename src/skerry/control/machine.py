@@ -10,10 +10,12 @@ from typing import Any
 
 from skerry.control import events as ev
 from skerry.control.events import Event, Instruction, Note
-from skerry.control.records import Attempt, Instance, Phase, Stop, Submission
+from skerry.control.records import Attempt, Health, Instance, Phase, Stop, Submission
 from skerry.model.states import Cause, Outcome, State
 
 MAX_LOSSES = 20  # a job that takes its node down with it must not go on for ever
+SERVICE_RETRIES = 2  # for an instance that has never been healthy
+STEADY_AFTER = 60.0  # seconds of a healthy life, after which a restart needs no back-off
 
 Steps = Iterator[Instruction]
 
@@ -50,7 +52,8 @@ def owed(instance: Instance, submission: Submission) -> Action | None:
         earlier = (s for s in instance.submissions if s.cluster == submission.cluster)
         is_clear = all(s is submission or s.phase is Phase.TIDIED for s in earlier)
         return Action.LAUNCH if is_clear else None
-    return Action.OPEN_GATE if submission.gate and not submission.gate_sent else None
+    may_start = submission.gate and (submission.peers or not instance.role)
+    return Action.OPEN_GATE if may_start and not submission.gate_sent else None
 
 
 # --- Before an engine has it
@@ -114,7 +117,7 @@ def _cancelled(instance: Instance, event: ev.Cancelled, now: float) -> Steps:
         return
     instance.is_cancelled, instance.reason = True, event.reason
     for submission in _active(instance):
-        if _can_be_stopped(submission) or submission.stop is Stop.WITHDRAW:
+        if _can_be_stopped(submission) or submission.stop in (Stop.WITHDRAW, Stop.PREEMPT):
             submission.stop, submission.stop_sent = Stop.CANCEL, False
     if _active(instance):
         yield Note("cancelling", event.reason)
@@ -132,6 +135,7 @@ def _retried(instance: Instance, event: ev.Retried, now: float) -> Steps:
         instance.state, instance.reason, instance.cluster = State.QUEUED, "", None
         instance.is_cancelled, instance.failures, instance.losses = False, 0, 0
         instance.refusals.clear()
+        instance.health = instance.health and Health.STARTING
         yield Note("retried", "queued again by request")
 
 
@@ -158,6 +162,16 @@ def _arrived(instance: Instance, event: ev.Arrived, now: float) -> Steps:
         winner.gate, winner.waits, instance.cluster = event.gate, False, winner.cluster
         yield ev.MarkStarted(winner.cluster)
         yield from _drop_rivals(instance, winner)
+
+
+def _cleared(instance: Instance, event: ev.Cleared, now: float) -> None:
+    event.submission.peers = event.peers
+
+
+def _health_changed(instance: Instance, event: ev.HealthChanged, now: float) -> Steps:
+    if instance.health is not event.health:
+        instance.health = event.health
+        yield Note(event.health, f"{event.health}: {event.reason}")
 
 
 def _gate_opened(instance: Instance, event: ev.GateOpened, now: float) -> None:
@@ -224,6 +238,8 @@ def _true_outcome(submission: Submission, seen: Outcome) -> Outcome:
         return seen if is_better else submission.outcome
     if submission.stop is Stop.PREEMPT and seen.cause is not Cause.NOT_STARTED:
         return seen if seen.is_success else Outcome(Cause.PAUSED, "it made way for another job")
+    if submission.stop is Stop.RESTART and seen.cause is not Cause.NOT_STARTED:
+        return Outcome(Cause.PAUSED, "its peers have moved")
     return seen
 
 
@@ -256,7 +272,8 @@ def _advance(instance: Instance) -> Steps:
             instance.state = State.QUEUED if all(s.waits for s in active) else State.STARTING
     elif attempt and attempt.outcome:
         attempt.is_closed = True
-        yield from _act_on(instance, attempt.outcome)
+        is_kept_up = instance.role and attempt.outcome.cause is not Cause.TIME_LIMIT
+        yield from _keep_up(instance, attempt) if is_kept_up else _act_on(instance, attempt.outcome)
     elif instance.is_cancelled:
         yield from _finish(instance, State.CANCELLED, instance.reason)
     elif instance.state in (State.STARTING, State.RUNNING):
@@ -266,17 +283,42 @@ def _advance(instance: Instance) -> Steps:
 def _act_on(instance: Instance, outcome: Outcome) -> Steps:
     instance.losses += outcome.cause is Cause.LOST
     instance.failures += outcome.cause not in (Cause.LOST, Cause.PAUSED)
+    is_spent = instance.role and outcome.cause is Cause.TIME_LIMIT  # a service's is for its life
     if outcome.is_success:
         yield from _finish(instance, State.SUCCEEDED, "")
     elif instance.is_cancelled:
         yield from _finish(instance, State.CANCELLED, instance.reason)
     elif outcome.cause is Cause.STOPPED:
         yield from _finish(instance, State.CANCELLED, outcome.reason)
-    elif instance.failures > instance.job.spec.retries or instance.losses > MAX_LOSSES:
+    elif instance.failures > instance.job.spec.retries or instance.losses > MAX_LOSSES or is_spent:
         yield from _finish(instance, State.FAILED, outcome.reason)
     else:
         instance.state, instance.reason = State.QUEUED, ""
         yield Note("retrying", f"{outcome.reason}; trying again")
+        yield ev.Requeue()
+
+
+def _keep_up(instance: Instance, attempt: Attempt) -> Steps:
+    """A service's instance starts again however it ended, unless it has never worked."""
+    assert attempt.outcome and attempt.ended_at
+    spec, outcome = instance.job.spec.as_role(instance.role), attempt.outcome
+    has_lasted = attempt.ended_at - (attempt.started_at or attempt.ended_at) >= STEADY_AFTER
+    was_healthy = instance.health in (Health.HEALTHY, Health.UNHEALTHY)
+    # With no health check, only time shows that it works.
+    if was_healthy and (spec.health or has_lasted or instance.losses):
+        instance.losses += 1
+    instance.health = Health.RESTARTING if instance.losses else Health.STARTING
+    instance.failures = 0 if was_healthy and has_lasted else instance.failures
+    instance.failures += outcome.cause not in (Cause.LOST, Cause.PAUSED)
+    retries = spec.retries if "retries" in spec.model_fields_set else SERVICE_RETRIES
+    reason = outcome.reason or "the script ended"
+    if instance.is_cancelled:
+        yield from _finish(instance, State.CANCELLED, instance.reason)
+    elif not instance.losses and instance.failures > retries:
+        yield from _finish(instance, State.FAILED, reason)
+    else:
+        instance.state, instance.reason = State.QUEUED, ""
+        yield Note("retrying", f"{reason}; starting again")
         yield ev.Requeue()
 
 
@@ -337,6 +379,8 @@ _TRANSITIONS: dict[
     ev.Submitted: (_submitted, (Phase.INTENDED,)),
     ev.Pending: (_pending, _HANDED_OVER),
     ev.Arrived: (_arrived, _HANDED_OVER),
+    ev.Cleared: (_cleared, _HANDED_OVER),
+    ev.HealthChanged: (_health_changed, _HANDED_OVER),
     ev.GateOpened: (_gate_opened, _HANDED_OVER),
     ev.Began: (_began, _HANDED_OVER),
     ev.Broke: (_broke, _HANDED_OVER),

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 from skerry.control import events as ev
 from skerry.control import machine
@@ -14,6 +15,7 @@ from skerry.control.packing import Luggage, Packing
 from skerry.control.placement import Placement
 from skerry.control.records import Instance, JobRecord
 from skerry.control.services import Services
+from skerry.control.serving.supervisor import Supervisor
 from skerry.model.states import State
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,8 @@ class _Progress:
     """How far a job has been let in: after the jobs that it waits for, `max_parallel` at a time."""
 
     awaited: set[int] = field(default_factory=set)
-    packing: Packing | None = None
+    packings: dict[str, Packing] = field(default_factory=dict)  # by role
+    supervisors: dict[int, Supervisor] = field(default_factory=dict)  # by replica
     backlog: deque[Instance] = field(default_factory=deque)
     admitted: set[Instance] = field(default_factory=set)
 
@@ -113,11 +116,16 @@ class Queue:
         self._services.ledger.save(self._changes)
         changes, self._changes = self._changes, Changes()
         self._dispatch.act()
+        for job, replica in {(i.job, i.replica.number) for i in changes.instances if i.role}:
+            progress = self._progress.get(job.id)
+            if progress and replica in progress.supervisors:
+                self._services.loop.post(progress.supervisors[replica].review)
         jobs = {instance.job for instance in changes.instances}
         for job in jobs:
             if job.state.is_final and job.id in self._progress:
                 del self._progress[job.id]
-                self._release_dependents(job)  # only now can they read of its output
+                if job.id in self._dependents:  # only now can they read of its output
+                    self._services.loop.post(partial(self._release_dependents, job, job.state))
             if not job.unsettled:
                 self.jobs.pop(job.id, None)
         self._on_commit([job.id for job in jobs])
@@ -135,9 +143,8 @@ class Queue:
         self._changes.instances[instance] = None
         for instruction in instructions:
             if isinstance(instruction, ev.Note):
-                self._changes.note(
-                    job.id, instance.position, now, instruction.kind, instruction.text
-                )
+                text = f"{instance.label}: " * bool(job.spec.roles) + instruction.text
+                self._changes.note(job.id, instance.replica.number, now, instruction.kind, text)
             else:
                 self.placement.follow(instance, instruction)
         if instance.state.is_final and not was_final:
@@ -152,9 +159,21 @@ class Queue:
         limit = job.spec.max_parallel or len(job.instances)
         while progress.backlog and not progress.awaited and len(progress.admitted) < limit:
             instance = progress.backlog.popleft()
-            if not instance.state.is_final:
+            if instance.state.is_final or instance in progress.admitted:
+                continue
+            if instance.role:
+                self._admit_replica(progress, job.replica(instance.replica.number))
+            else:
                 progress.admitted.add(instance)
                 self.placement.offer(instance)
+
+    def _admit_replica(self, progress: _Progress, instances: list[Instance]) -> None:
+        supervisor = Supervisor(self._services, instances, self.tell)
+        progress.supervisors[instances[0].replica.number] = supervisor
+        live = [instance for instance in instances if not instance.state.is_final]
+        progress.admitted.update(live)
+        self.placement.offer_together(live)
+        self._services.loop.post(supervisor.review)
 
     def cancel(self, job: JobRecord, instances: list[Instance], reason: str) -> None:
         if len(instances) == len(job.instances) and job.id in self._progress:
@@ -162,15 +181,15 @@ class Queue:
         for instance in instances:
             self.tell(instance, ev.Cancelled(reason))
 
-    def _release_dependents(self, job: JobRecord) -> None:
+    def _release_dependents(self, job: JobRecord, state: State) -> None:
         for dependent in sorted(self._dependents.pop(job.id, ())):
             if dependent not in self._progress:
                 continue
-            if job.state is State.SUCCEEDED:
+            if state is State.SUCCEEDED:
                 self._progress[dependent].awaited.discard(job.id)
                 self._admit(self.jobs[dependent])
             else:
-                self._give_up(self.jobs[dependent], job.id, job.state)
+                self._give_up(self.jobs[dependent], job.id, state)
 
     def _give_up(self, job: JobRecord, other: int, state: State) -> None:
         verb = "failed" if state is State.FAILED else "was cancelled"
@@ -179,8 +198,10 @@ class Queue:
     def _packing_of(self, instance: Instance) -> Packing:
         job, services = instance.job, self._services
         progress = self._progress[job.id]
-        progress.packing = progress.packing or Packing(job, services.catalogue, services.outputs)
-        return progress.packing
+        if instance.role not in progress.packings:
+            packing = Packing(job.as_role(instance.role), services.catalogue, services.outputs)
+            progress.packings[instance.role] = packing
+        return progress.packings[instance.role]
 
     def _luggage_of(self, instance: Instance, cluster: str) -> Luggage:
         return self._packing_of(instance).luggage(instance, cluster)

@@ -1,9 +1,9 @@
 """A job in memory: job > replica > instance > attempt > submission to an engine."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skerry.model.job import Job
 from skerry.model.room import Slot
@@ -26,7 +26,15 @@ class Stop(StrEnum):
     PREEMPT = "preempt"
     WITHDRAW = "withdraw"  # only if it has not started
     LOST_RACE = "lost_race"
+    RESTART = "restart"  # an instance of a service, which reads its peers only at its start
     ABANDON = "abandon"  # unreachable for longer than the job was willing to wait
+
+
+class Health(StrEnum):
+    STARTING = "starting"  # it has never been healthy
+    HEALTHY = "healthy"
+    UNHEALTHY = "unhealthy"
+    RESTARTING = "restarting"
 
 
 class Output(NamedTuple):
@@ -46,8 +54,10 @@ class Submission:
     handle: str = ""  # the engine's own id
     waits: bool = False  # in the engine's queue
     gate: str = ""  # the line that opens it, once this submission is the committed winner
+    peers: str = ""  # in a service, once it may start: a checksum of those that it was told of
     stop: Stop | None = None
     outcome: Outcome | None = None
+    is_inherited: bool = False  # an earlier server meant to launch it, and may yet try
     # Not stored: a server that has just started knows none of this, and makes each step again.
     made_at: float = 0.0
     may_exist: bool = True
@@ -93,10 +103,17 @@ class Instance:
     is_held: bool = False
     is_cancelled: bool = False
     failures: int = 0
-    losses: int = 0
+    losses: int = 0  # of nodes; in a service, of instances that had been healthy
     refusals: dict[str, str] = field(default_factory=dict)  # why some clusters cannot run it
     output: Output | None = None
     attempts: list[Attempt] = field(default_factory=list)
+    role: str = ""  # only in a service
+    index: int = 0  # among those of its role
+    health: Health | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.role}-{self.index}"
 
     @property
     def key(self) -> str:
@@ -135,6 +152,7 @@ class JobRecord:
     search_path: str = ""  # the submitter's PATH
     work_folder: str | None = None  # where the submitter has it
     secrets: bytes | None = None  # sealed
+    given: dict[str, Any] | None = None  # an allocation's spec before anything in it was pinned
     instances: list[Instance] = field(default_factory=list)
     states: Counter[State] = field(default_factory=Counter)
     clusters: Counter[str] = field(default_factory=Counter)
@@ -148,6 +166,26 @@ class JobRecord:
     @property
     def state(self) -> State:
         return next(state for state in _TELLING if self.states.get(state))
+
+    def add_replica(self, replica: Replica, is_held: bool) -> None:
+        for role, index in self.spec.members():
+            instance = Instance(self, len(self.instances), replica, is_held=is_held)
+            if role:
+                instance.role, instance.index, instance.health = role, index, Health.STARTING
+            self.instances.append(instance)
+            self.count(instance)
+
+    @property
+    def num_replicas(self) -> int:
+        return self.instances[-1].replica.number + 1
+
+    def replica(self, number: int) -> list[Instance]:
+        size = len(self.instances) // self.num_replicas
+        return self.instances[number * size : (number + 1) * size]
+
+    def as_role(self, role: str) -> "JobRecord":
+        """A stand-in with the role's spec, to pack for."""
+        return replace(self, spec=self.spec.as_role(role)) if role else self
 
     def count(self, instance: Instance, sign: int = 1) -> None:
         """Add the instance to the summary, or take it out before it changes."""
@@ -171,6 +209,7 @@ class JobRecord:
             telling = next(instance for instance in self.instances if instance.state is state)
             outcome = telling.attempts[-1].outcome if telling.attempts else None
             self.exit_code = outcome.exit_code if outcome and state is not State.CANCELLED else None
-            which = f"replica {telling.replica.number}: " if len(self.instances) > 1 else ""
+            which = f"replica {telling.replica.number}: " if self.num_replicas > 1 else ""
+            which += f"{telling.label}: " if self.spec.roles and state is State.FAILED else ""
             self.reason = telling.reason and which + telling.reason
             self.ended_at = last.ended_at if last and last.ended_at else now

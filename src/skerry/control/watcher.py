@@ -153,7 +153,7 @@ class Watcher:
         if starts := [report.started_at for report in reports if report.started_at]:
             tell_once(ev.Began(submission, when(starts)))
         elif submission.server_opens_gate and all(r.address and not r.cause for r in reports):
-            gate = gate_line(reports[0].port, [report.address for report in reports])
+            gate = gate_line(reports[0].ports, [report.address for report in reports])
             tell_once(ev.Arrived(submission, gate))
         elif (seen := ranks[0].sighting) and seen.reason not in ("", watch.reason):
             watch.reason = seen.reason

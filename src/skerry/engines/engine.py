@@ -12,6 +12,8 @@ from skerry.model.states import Outcome
 from skerry.sites.channel import Channel
 from skerry.sites.site import Site
 
+GATE_TIMEOUT = 120
+
 
 class RefusedError(SkerryError):
     """The engine will never take this job. Any other error is worth another try."""
@@ -40,7 +42,9 @@ class Launch:
     code: str = ""  # the staged work folder, under the root
     image: str = ""  # as `Engine.load_image` returned it
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    time_limit: float | None = None
+    time_limit: float | None = None  # what is left of it, over all its segments
+    segment: float | None = None  # it has `resume`, and must pause before it has run this long
+    gate_timeout: float = GATE_TIMEOUT
     server_opens_gate: bool = False
     is_aside: bool = False  # a job's `prepare`: one node, no accelerator, and no queue to stand in
     is_one_of_many: bool = False  # its work folder had better be on the node's own disk
@@ -49,6 +53,14 @@ class Launch:
     @property
     def folder(self) -> str:
         return folder_of(self.name)
+
+    @property
+    def needs_rank_table(self) -> bool:
+        return needs_rank_table(self.slots)
+
+
+def needs_rank_table(slots: Sequence[Slot]) -> bool:
+    return bool(slots[0].devices and slots[0].devices.vendor == "ascend")
 
 
 def folder_of(name: str) -> str:

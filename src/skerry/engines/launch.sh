@@ -7,12 +7,14 @@
 #
 # It reads ROOT/jobs/NAME/settings, and reports by adding lines to ROOT/news/NAME.RANK:
 #
-#   arrived PID BOOT ADDRESS PORT DEVICES     the first line; creating the file claims the rank
+#   arrived PID BOOT ADDRESS PORTS DEVICES    the first line; creating the file claims the rank
 #   running TIME
 #   exit TIME CAUSE STATUS                    written once every process of the rank is gone
 #
 # The gate is a file that is created once, so its first writer decides whether the job runs:
-# "open PORT ADDRESS...", "expired" or "closed".
+# "open PORTS ADDRESS...", "expired" or "closed".
+#
+# What only some jobs need is in extensions/, and comes with their settings.
 #
 # A thousand short jobs feel every fork, so the usual path uses shell built-ins alone.
 # shellcheck disable=SC1091,SC2016,SC2086,SC2154,SC2209,SC2320
@@ -21,7 +23,8 @@ mode=$1 root=$2 name=$3 rank=$4
 shift 4
 folder=$root/jobs/$name
 report=$root/news/$name.$rank
-mark=SKERRY_RANK_MARK=$name.$rank
+meeting=$root/news/$name gate_file=$folder/gate
+mark=SKERRY_RANK_MARK=$name.$rank visitor_mark=SKERRY_VISITOR_MARK=$name.$rank
 grace=10 # seconds from SIGTERM to SIGKILL
 
 say() { echo "skerry: $*" >&2; }
@@ -58,11 +61,11 @@ find_address() {
     [ -n "$address" ] || address=$(uname -n)
 }
 
+is_bound() { grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$1") " /proc/net/tcp /proc/net/tcp6; }
+
 find_port() {
     port=$first_port
-    while grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6; do
-        port=$((port + 1))
-    done
+    while is_bound "$port"; do port=$((port + 1)); done
 }
 
 # --- The gate
@@ -71,7 +74,7 @@ find_port() {
 gather() {
     addresses='' peer=0
     while [ "$peer" -lt "$num_nodes" ]; do
-        { read -r _ _ _ peer_address _ <"$root/news/$name.$peer"; } 2>/dev/null || return 1
+        { read -r _ _ _ peer_address _ <"$meeting.$peer"; } 2>/dev/null || return 1
         addresses="$addresses $peer_address" peer=$((peer + 1))
     done
 }
@@ -82,16 +85,16 @@ wait_at_gate() {
     while [ -e "$folder/settings" ]; do
         if [ "$opener" = nodes ] && [ "$rank" = 0 ] && gather; then
             gate="open $port$addresses"
-            claim "$folder/gate" "$gate" && return
+            claim "$gate_file" "$gate" && return
         fi
-        if { read -r gate <"$folder/gate"; } 2>/dev/null; then
+        if { read -r gate <"$gate_file"; } 2>/dev/null; then
             [ "${gate%% *}" = open ]
             return
         fi
         read_clock
         : "${deadline:=$((now + gate_timeout))}"
         if [ -n "$cause" ] || [ "$now" -gt "$deadline" ]; then
-            claim "$folder/gate" expired && return 1
+            claim "$gate_file" expired && return 1
         fi
         naps=$((naps + 1))
         if [ "$naps" -lt 50 ]; then nap 0.02; else nap 0.25; fi
@@ -103,7 +106,7 @@ wait_at_gate() {
 
 export_rank_variables() {
     set -- $gate
-    export MASTER_PORT="$2" MASTER_ADDR="$3" SKERRY_NODE_IPS="$3"
+    export MASTER_PORT="${2%%,*}" MASTER_ADDR="$3" SKERRY_NODE_IPS="$3"
     shift 3
     for peer_address; do
         SKERRY_NODE_IPS="$SKERRY_NODE_IPS
@@ -115,6 +118,7 @@ $peer_address"
     export PET_MASTER_ADDR="$MASTER_ADDR" PET_MASTER_PORT="$MASTER_PORT"
     # Gloo would go by the host's name, which often resolves to 127.0.1.1.
     [ -z "$interface" ] || export GLOO_SOCKET_IFNAME="${GLOO_SOCKET_IFNAME:-$interface}"
+    for step in $on_gate; do $step; done
 }
 
 # --- Ending the rank's processes
@@ -130,22 +134,24 @@ add_descendants() {
     done
 }
 
+add_marked() {
+    if echo | grep -qz '' 2>/dev/null; then
+        victims="$victims $(grep -lsxzF "$1" /proc/[0-9]*/environ | cut -d / -f 3)"
+    else
+        for environ in /proc/[0-9]*/environ; do
+            { tr '\0' '\n' <"$environ"; } 2>/dev/null | grep -qxF "$1" || continue
+            environ=${environ#/proc/}
+            victims="$victims ${environ%/environ}"
+        done
+    fi
+}
+
 # A subreaper inherits every orphan. Elsewhere a mark in the environment finds them.
 find_victims() {
     victims=''
     add_descendants $$
     [ -z "$is_subreaper" ] || [ -e "$folder/visited" ] || return 0
-    if [ ! -d /proc/self ]; then
-        victims=$(pgrep -g $$)
-    elif echo | grep -qz '' 2>/dev/null; then
-        victims="$victims $(grep -lsxzF "$mark" /proc/[0-9]*/environ | cut -d / -f 3)"
-    else
-        for environ in /proc/[0-9]*/environ; do
-            { tr '\0' '\n' <"$environ"; } 2>/dev/null | grep -qxF "$mark" || continue
-            environ=${environ#/proc/}
-            victims="$victims ${environ%/environ}"
-        done
-    fi
+    if [ -d /proc/self ]; then add_marked "$mark"; else victims=$(pgrep -g $$); fi
 }
 
 anyone_left() {
@@ -177,15 +183,20 @@ make_work_folder() {
     cd "$work" || return
 }
 
-# Timers are children, so the sweep ends them too.
-start_timers() {
+# watch_for FILE SIGNAL. Watchers and timers are children, so the sweep ends them too.
+watch_for() {
+    env "$mark" sh -c 'until ls "$1" >/dev/null; [ -s "$1/$2" ]; do sleep 1; done; kill -"$3" "$4"' \
+        - "$folder" "$1" "$2" $$ 2>/dev/null &
+}
+
+begin() {
     if [ -n "$time_limit" ]; then
         env "$mark" sh -c 'sleep "$1" && kill -ALRM "$2"' - "$time_limit" $$ 2>/dev/null &
     fi
-    if [ "$num_nodes" -gt 1 ]; then
-        env "$mark" sh -c 'until ls "$1" >/dev/null; [ -e "$1/failed" ]; do sleep 1; done
-            kill -HUP "$2"' - "$folder" $$ 2>/dev/null &
-    fi
+    [ "$num_nodes" = 1 ] || watch_for failed HUP
+    read_clock
+    for step in $on_start; do $step; done
+    echo "running $now" >>"$report"
 }
 
 # `sh` starts background commands with SIGINT ignored, and only GNU env can undo that.
@@ -195,14 +206,15 @@ find_launcher() {
 }
 
 run_script() {
-    start_timers
-    read_clock
-    echo "running $now" >>"$report"
+    begin
     (export "${mark?}" && umask "$user_umask" && exec $launcher "$shell" "$folder/main") &
     script=$!
     [ -n "$cause" ] || wait "$script"
     status=$?
+    wind_down
 }
+
+report_end() { echo "exit $now $cause $status" >>"$report"; }
 
 finish() {
     if [ -z "$cause" ]; then
@@ -210,12 +222,13 @@ finish() {
         [ "$status" = 0 ] || claim "$folder/failed" "$rank" || [ ! -e "$folder/failed" ] || cause=peer
     fi
     [ "$cause" != time_limit ] || say "the time limit is reached"
-    trap : TERM HUP ALRM INT
+    trap : TERM HUP ALRM INT USR1
     before_sweep
     sweep
+    for step in $on_end; do $step; done
     [ -z "$own_disk" ] || { cd / && chmod -R u+rwX "$work" && rm -rf "$work"; } 2>/dev/null
     read_clock
-    if [ -e "$folder/settings" ]; then echo "exit $now $cause $status" >>"$report"; else rm -f "$report"; fi
+    if [ -e "$folder/settings" ]; then report_end; else rm -f "$report"; fi
 }
 
 # An engine kills the other ranks as soon as one has failed: let them write their last words first.
@@ -238,10 +251,18 @@ run() {
     trap ': "${cause:=time_limit}"' ALRM
     [ -n "$port" ] || find_port
     { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
-    if ! claim "$report" "arrived $$ $boot $address $port ${devices:--}"; then
-        [ -e "$report" ] && exit 0 # another wrapper has this rank
-        say "cannot write $report"
+    [ ! -e "$meeting.$rank" ] || exit 0 # another wrapper has this rank
+    for step in $on_arrival; do $step; done
+    arrival="arrived $$ $boot $address $port$more_ports ${devices:--}"
+    if ! claim "$meeting.$rank" "$arrival"; then
+        [ ! -e "$meeting.$rank" ] || exit 0
+        say "cannot write $meeting.$rank"
         exit 1
+    fi
+    [ "$meeting.$rank" = "$report" ] || echo "$arrival" >>"$report"
+    if [ -e "$root/retired/$name" ]; then # launched late, by a server that was deposed
+        rm -rf "$folder" "$report"
+        exit 0
     fi
     exec </dev/null >>"$folder/log.$rank" 2>&1
     if ! wait_at_gate; then
@@ -274,18 +295,20 @@ stop() {
 }
 
 beside() {
-    read -r gate <"$folder/gate" && cd "$work" || exit
+    read -r gate <"$gate_file" && cd "$work" || exit
     export_rank_variables
-    export "${mark?}" # so that it ends with the job, though it is no descendant
-    : >"$folder/visited"
+    export "${mark?}" "${visitor_mark?}" # so that it ends with the job, though it is no descendant
+    echo $$ >"$folder/visited"
     umask "$user_umask"
     exec "$shell" "$folder/main" "$@"
 }
 
-# What the settings may leave out. They may also replace the two functions.
+# What the settings may leave out. They may also replace these functions, and add steps.
 address='' interface='' port='' booted_at='' is_subreaper='' own_disk='' devices='' user_umask=022
+host='' more_ports='' is_chained='' on_arrival='' on_gate='' on_start='' on_end=''
 unset launcher
 pick_devices() { :; }
+wind_down() { :; }
 before_sweep() { :; }
 
 if [ ! -e "$folder/settings" ]; then

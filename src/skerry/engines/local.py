@@ -50,7 +50,8 @@ class LocalEngine(HostsEngine):
         super().close()
 
     def _known(self, launch: Launch) -> str:
-        return self._of_this_machine + wrapper.assignments(port=_free_port())
+        more = "".join(f",{_free_port()}" for _ in launch.job.port_variables)
+        return self._of_this_machine + wrapper.assignments(port=_free_port(), more_ports=more)
 
     def _start(self, site: Site, name: str, rank: int) -> None:
         self._spawner.spawn([*wrapper.command(site, "run", name), str(rank)], self._environment)

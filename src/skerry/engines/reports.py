@@ -15,7 +15,7 @@ class Report:
 
     boot: str = ""
     address: str = ""
-    port: int = 0
+    ports: tuple[int, ...] = ()
     devices: str = ""
     started_at: float | None = None
     ended_at: float | None = None
@@ -29,11 +29,11 @@ class Report:
         for line in lines:
             with suppress(ValueError):  # a job can write here too
                 match line.split():
-                    case ["arrived", _, boot, address, port, devices]:
-                        report.port = int(port)
+                    case ["arrived", _, boot, address, ports, devices]:
+                        report.ports, report.cause = tuple(map(int, ports.split(","))), ""
                         report.boot, report.address, report.devices = boot, address, devices
                     case ["running", time]:
-                        report.started_at = int(time) % 2**40
+                        report.started_at = report.started_at or int(time) % 2**40
                     case ["setup_failed"]:
                         report.setup_failed = True
                     case ["exit", time, cause, status]:

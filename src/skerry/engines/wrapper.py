@@ -4,16 +4,20 @@ import zlib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from math import ceil
-from shlex import join, quote
+from shlex import join, quote, split
 
+from skerry.engines import extensions
 from skerry.engines.engine import Launch
+from skerry.engines.shell_text import assignments, exports
 from skerry.model.cluster import Cluster
+from skerry.model.job import Job
 from skerry.sites.site import Site
 
-GATE_TIMEOUT = 120
 TEXT = files(__package__).joinpath("launch.sh").read_text()
 # Named by content, so that an upgrade never changes the wrapper under a running job.
 PATH = f"launch-{zlib.crc32(TEXT.encode()):08x}.sh"
+
+__all__ = ["assignments", "exports"]
 
 _INIT = """\
 if ! command -v module >/dev/null; then # a function of login shells
@@ -44,6 +48,19 @@ skerry_after_setup
 """
 
 
+_PREFER_BASH = (
+    """[ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"\n"""
+)
+
+_STOP_VISIT = """\
+for environ in /proc/[0-9]*/environ; do
+    {{ tr '\\0' '\\n' <"$environ"; }} 2>/dev/null | grep -qxF {mark} || continue
+    environ=${{environ#/proc/}}
+    kill "${{environ%/environ}}" 2>/dev/null
+done
+"""
+
+
 def command(site: Site, mode: str, name: str) -> list[str]:
     """The wrapper's command line, but for the rank that comes next."""
     return ["/bin/sh", f"{site.root}/{PATH}", mode, site.root, name]
@@ -62,22 +79,34 @@ def write(
     command that runs its arguments in the job's image; `more`, other files for the job's folder.
     """
     texts = _scripts(launch, cluster, site.root, container, with_secrets) | dict(more)
-    texts["settings"] = _settings(launch) + settings  # last: the wrapper waits for nothing else
+    # Last, as the wrapper waits for nothing else.
+    texts["settings"] = _settings(launch) + settings + extensions.text(launch, cluster)
     folders = [launch.folder, "news", launch.paths.get("SKERRY_OUTPUT", "outputs")]
     folders += [f"{launch.folder}/work.{rank}" for rank in range(len(launch.slots))]
     site.write({PATH: TEXT} | {f"{launch.folder}/{name}": texts[name] for name in texts}, folders)
 
 
-def assignments(**values: object) -> str:
-    return "".join(f"{name}={quote(str(value))}\n" for name, value in values.items())
+def gate_line(ports: Sequence[int], addresses: Sequence[str]) -> str:
+    return join(["open", ",".join(map(str, ports)), *addresses])
 
 
-def exports(variables: Mapping[str, str]) -> str:
-    return "".join(f"export {name}={quote(value)}\n" for name, value in variables.items())
+def read_gate(line: str) -> tuple[list[int], list[str]]:
+    """Rank 0's ports, of which the first is MASTER_PORT, and every rank's address."""
+    _, ports, *addresses = split(line)
+    return list(map(int, ports.split(","))), addresses
 
 
-def gate_line(port: int, addresses: Sequence[str]) -> str:
-    return join(["open", str(port), *addresses])
+def write_visit(site: Site, folder: str, job: Job, cluster: Cluster) -> dict[str, list[str]]:
+    """A job's scripts for inside an allocation. Returns what to run beside it: start and stop."""
+    path, nodes = f"{site.root}/{folder}", str(job.num_nodes)
+    variables = {"SKERRY_VISIT": folder, "SKERRY_NUM_NODES": nodes, "PET_NNODES": nodes}
+    start = exports(variables | cluster.envs | job.envs) + _PREFER_BASH
+    texts = _user_texts(job) | {
+        "start": start + _user_scripts(job, quote(path), quote(f"{path}/report")),
+        "stop": _STOP_VISIT.format(mark=quote(f"SKERRY_VISIT={folder}")),
+    }
+    site.write({f"{folder}/{name}": text for name, text in texts.items()}, [folder])
+    return {verb: ["/bin/sh", f"{path}/{verb}"] for verb in ("start", "stop")}
 
 
 def first_port(name: str) -> int:
@@ -92,7 +121,7 @@ def _settings(launch: Launch) -> str:
     return assignments(
         num_nodes=len(launch.slots),
         opener="server" if launch.server_opens_gate else "nodes",
-        gate_timeout=GATE_TIMEOUT,
+        gate_timeout=ceil(launch.gate_timeout),
         time_limit=ceil(launch.time_limit) if launch.time_limit else "",
         code=launch.code,
         first_port=first_port(launch.name),
@@ -103,7 +132,7 @@ def _scripts(
     launch: Launch, cluster: Cluster, root: str, container: str, with_secrets: bool
 ) -> dict[str, str]:
     job, folder = launch.job, quote(f"{root}/{launch.folder}")
-    texts = {"run": job.run}
+    texts = _user_texts(job)
     outside = ""
     if cluster.init:
         texts["init"] = cluster.init
@@ -113,18 +142,23 @@ def _scripts(
         texts["secrets"] = exports(launch.secrets)
         inside += f". {folder}/secrets\n"
     inside += '[ $# = 0 ] || exec "$@"\n'  # a command beside the job
-    if job.setup:
-        texts["setup"] = job.setup
-        inside += _SETUP_THEN_RUN.format(folder=folder, report=quote(f"{root}/news/{launch.name}"))
-    else:
-        inside += f". {folder}/run\n"
+    if job.resume and job.resume.signal != "TERM":  # a container's runtime passes signals on
+        inside += f"trap : {job.resume.signal}\n"
+    inside += _user_scripts(job, folder, quote(f"{root}/news/{launch.name}"))
     if container:
-        prefer_bash = (
-            '[ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"'
-        )
-        texts["contained"] = f"{prefer_bash}\n{inside}"
+        texts["contained"] = _PREFER_BASH + inside
         inside = f'{container} /bin/sh {folder}/contained "$@"\n'
     return texts | {"main": outside + inside}
+
+
+def _user_texts(job: Job) -> dict[str, str]:
+    return {"run": job.run} | ({"setup": job.setup} if job.setup else {})
+
+
+def _user_scripts(job: Job, folder: str, report: str) -> str:
+    return (
+        _SETUP_THEN_RUN.format(folder=folder, report=report) if job.setup else f". {folder}/run\n"
+    )
 
 
 def _variables(launch: Launch, cluster: Cluster, root: str) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """The job file."""
 
 import re
+from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -21,6 +22,7 @@ from skerry.model.fields import (
     VariableName,
     Variables,
     VariableValue,
+    did_you_mean,
     fault_at,
 )
 from skerry.model.limits import MAX_NODES, MAX_REPLICAS
@@ -40,6 +42,30 @@ _ADVICE = {
     "output": "whatever the job writes to $SKERRY_OUTPUT comes back",
     "outputs": "whatever the job writes to $SKERRY_OUTPUT comes back",
 }
+
+
+_KINDS_WITH = {
+    **dict.fromkeys(("health", "ports", "start_timeout", "health_timeout"), ("service",)),
+    **dict.fromkeys(("roles", "rank_table"), ("service",)),
+    **dict.fromkeys(("resume", "sweep", "max_parallel", "publish"), ("job",)),
+    **dict.fromkeys(("replicas", "retries"), ("job", "service")),
+    "idle_timeout": ("allocation",),
+}
+MAX_INSTANCES = 1000  # of one role
+
+Merged = TypeVar("Merged", bound="Variant")
+
+
+def _health_path(path: str) -> str:
+    if not re.fullmatch(r"/[!-~]{0,1000}", path):
+        raise ValueError(f"{path!r} is not a path to ask over HTTP; write it like /health")
+    return path
+
+
+def _port_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", name):
+        raise ValueError(f"{name!r} cannot name a port: Skerry picks the number, so write [kv]")
+    return name
 
 
 def _input_name(name: str) -> str:
@@ -63,6 +89,7 @@ def _script(text: str) -> str:
 Inputs = dict[Annotated[str, AfterValidator(_input_name)], Annotated[Text, Field(min_length=1)]]
 Image = Annotated[str, AfterValidator(_image)]
 Script = Annotated[Text, AfterValidator(_script)]
+PortName = Annotated[str, AfterValidator(_port_name)]
 Count = Annotated[int, Field(ge=1, le=MAX_REPLICAS)]
 NodeCount = Annotated[int, Field(ge=1, le=MAX_NODES)]
 Grid = dict[VariableName, Annotated[list[VariableValue], Field(min_length=1), Listed]]
@@ -125,10 +152,35 @@ class Variant(Settings):
         return self
 
 
-class Job(Variant):
+class Serving(Settings):
+    """What an instance of a service is given, and how it is watched."""
+
+    health: Annotated[Text, AfterValidator(_health_path)] | None = None
+    ports: Annotated[tuple[PortName, ...], Field(max_length=32), Listed] = ()
+    start_timeout: Duration = 1800.0
+    health_timeout: Duration = 60.0
+
+
+class Role(Serving):
+    """What it leaves out is the service's."""
+
+    instances: Annotated[int, Field(ge=1, le=MAX_INSTANCES)] = 1
+    image: Image | None = None
+    num_nodes: NodeCount = 1
+    resources: Resources = Field(default_factory=Resources)
+    envs: Variables = Field(default_factory=dict)
+    setup: Text | None = None
+    run: Script | None = None
+    after: Annotated[tuple[Name, ...], Listed] = ()
+    entry: bool = False
+    restart_on: Annotated[Literal["endpoints"], AnyCase] | None = None
+
+
+class Job(Variant, Serving):
     """One job, with the keys of the job file: `Job(run="python train.py")`."""
 
-    run: Script
+    run: Script = ""  # required, unless every role has its own
+    kind: Annotated[Literal["job", "service", "allocation"], AnyCase] = "job"
     name: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     per_cluster: dict[Name, Variant] = Field(default_factory=dict)
     time_limit: Duration | None = None
@@ -142,6 +194,37 @@ class Job(Variant):
     after: Annotated[tuple[Text, ...], Listed] = ()
     publish: Text | None = None
     placement: Placement = Field(default_factory=Placement)
+    roles: Annotated[dict[Name, Role], Field(max_length=64)] = Field(default_factory=dict)
+    rank_table: Annotated[Literal["hccl", "modelarts-a2", "modelarts-a3"], AnyCase] = "hccl"
+    idle_timeout: Duration = 1800.0
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        for key in sorted(self.model_fields_set):
+            if self.kind not in (kinds := _KINDS_WITH.get(key, [self.kind])):
+                raise fault_at(key, f"{key!r} is for kind: {' or '.join(kinds)}")
+        if not (self.run or self.roles or self.kind == "allocation"):
+            raise fault_at("run", "'run' is required")
+        return self
+
+    @model_validator(mode="after")
+    def _roles_can_start(self) -> Self:
+        for name, role in self.roles.items():
+            if not (role.run or self.run):
+                raise fault_at("roles", f"the role {name!r} needs a 'run'")
+            if unknown := [other for other in role.after if other not in self.roles]:
+                hint = did_you_mean(unknown[0], self.roles)
+                raise fault_at("roles", f"{name!r} is after {unknown[0]!r}, which is no role{hint}")
+        if sum(role.entry for role in self.roles.values()) > 1:
+            raise fault_at("roles", "only one role can be the entry")
+        if self.roles and self.replicas * len(self.members()) > MAX_REPLICAS:
+            raise fault_at("roles", f"a service has at most {MAX_REPLICAS:,} instances")
+        try:
+            TopologicalSorter({name: role.after for name, role in self.roles.items()}).prepare()
+        except CycleError as error:
+            cycle = " > ".join(error.args[1])
+            raise fault_at("roles", f"these roles wait for one another: {cycle}") from None
+        return self
 
     @model_validator(mode="after")
     def _replicas_add_up(self) -> Self:
@@ -178,21 +261,49 @@ class Job(Variant):
 
     def on(self, cluster: str) -> "Job":
         """The job as it runs there: mappings are merged key by key, and the rest is replaced."""
-        if cluster not in self.per_cluster:
+        variant = self.per_cluster.get(cluster)
+        return _merged(self, _given(variant)) if variant else self
+
+    @property
+    def cast(self) -> dict[str, Role]:
+        """A service's roles. One that names none has a single role, its entry."""
+        return self.roles or ({"main": Role(entry=True)} if self.kind == "service" else {})
+
+    def members(self) -> list[tuple[str, int]]:
+        """The role and the number of each instance of one replica. A job has one, with no role."""
+        members = [(name, n) for name, role in self.cast.items() for n in range(role.instances)]
+        return members or [("", 0)]
+
+    def as_role(self, name: str) -> "Job":
+        """The job that an instance of the role runs. The role outranks `per_cluster` too."""
+        if name not in self.roles:
             return self
-        changes = _given(self.per_cluster[cluster])
-        for key, value in changes.items():
-            if isinstance(value, dict):
-                changes[key] = getattr(self, key) | value
-            elif isinstance(value, Resources):
-                changes[key] = self.resources.model_copy(update=_given(value))
-        return self.model_copy(update=changes)
+        given = _given(self.roles[name])
+        varied = {key: given[key] for key in given if key in Variant.__pydantic_fields__}
+        serving = {key: given[key] for key in given if key in Serving.__pydantic_fields__}
+        special = {cluster: _merged(one, varied) for cluster, one in self.per_cluster.items()}
+        return _merged(self, varied | serving).model_copy(update={"per_cluster": special})
+
+    @property
+    def port_variables(self) -> list[str]:
+        named = [f"SKERRY_PORT_{name.upper()}" for name in self.ports]
+        return ["SKERRY_PORT", *named] if self.kind == "service" else []
 
     def variants(self) -> list["Job"]:
         return [self, *map(self.on, self.per_cluster)]
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)
+
+
+def _merged(base: Merged, changes: dict[str, Any]) -> Merged:
+    merged = dict(changes)
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            merged[key] = getattr(base, key) | value
+        elif isinstance(value, Resources):
+            merged[key] = base.resources.model_copy(update=_given(value))
+    return base.model_copy(update=merged)
 
 
 def _given(settings: Settings) -> dict[str, Any]:

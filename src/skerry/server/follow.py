@@ -18,10 +18,10 @@ from starlette.responses import StreamingResponse
 from skerry.control import views
 from skerry.control.logs import CHUNK, Stream
 from skerry.control.secrets import Mask
-from skerry.model.errors import InvalidError
 from skerry.model.limits import MAX_JOBS_PER_SUBMIT
 from skerry.model.states import State
 from skerry.server.context import Asked, Call
+from skerry.server.members import place_of, positions
 
 router = APIRouter(prefix="/v1")
 
@@ -35,6 +35,7 @@ class Wanted(BaseModel):
     jobs: Annotated[list[str], Field(min_length=1, max_length=MAX_JOBS_PER_SUBMIT)]
     follow: bool = False
     replica: Number | None = None
+    role: str | None = None
     attempt: Number | None = None
     rank: Number | None = None
     tail: Number | None = None  # lines of each log
@@ -48,8 +49,8 @@ class _Reader:
         self._call, self._wanted, self._logs = call, wanted, call.services.logs
         self._row = row = call.job(reference)
         self.id: int = row.id
-        if (wanted.replica or 0) >= row.shape["replicas"]:
-            raise InvalidError(f"job {row.id} has no replica {wanted.replica}")
+        chosen = positions(row, wanted.replica, wanted.role)
+        self._positions = None if chosen is None else set(chosen)
         self.streams: list[Stream] = []
         self._mask = Mask(())
         self._finished: set[str] = set()
@@ -68,7 +69,7 @@ class _Reader:
             stream
             for stream in streams
             if stream.name not in self._finished
-            and wanted.replica in (None, stream.replica)
+            and (self._positions is None or stream.replica in self._positions)
             and wanted.attempt in (None, stream.attempt)
             and wanted.rank in (None, stream.rank)
         ]
@@ -119,12 +120,14 @@ class _Reader:
 
     def _label(self, stream: Stream) -> dict[str, Any]:
         """A job of one replica or one node has no number for it."""
+        replica, member = place_of(self._row, stream.replica)
         return {
             "job": str(self.id),
             "name": self._row.name,
             "stream": stream.name,
             "attempt": stream.attempt,
-            "replica": stream.replica if self._row.shape["replicas"] > 1 else None,
+            "replica": replica,
+            "member": member,
             "rank": stream.rank if len(stream.submission.slots) > 1 else None,
         }
 

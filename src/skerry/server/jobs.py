@@ -13,6 +13,7 @@ from skerry.model.limits import MAX_JOBS_PER_SUBMIT, MAX_REPLICAS
 from skerry.model.sources import tree_source
 from skerry.model.states import State
 from skerry.server.context import Asked
+from skerry.server.members import positions
 from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
@@ -33,7 +34,8 @@ class Retry(BaseModel):
 
 class Beside(BaseModel):
     command: list[str]
-    replica: int = 0
+    replica: Annotated[int, Field(ge=0)] = 0
+    role: str | None = None
     rank: int = 0
     tty: bool = False
 
@@ -142,5 +144,7 @@ def retry(call: Asked, job: str, asked: Retry) -> Json:
 
 @router.post("/jobs/{job}/beside")
 def beside(call: Asked, job: str, asked: Beside) -> Json:
-    where = call.job(job).id, asked.replica, asked.rank
-    return Json({"command": call.control.beside(*where, asked.command, asked.tty)})
+    row = call.job(job)
+    position, *_ = positions(row, asked.replica, asked.role) or [0]
+    where = row.id, position, asked.rank
+    return Json({"command": call.control.running.beside(*where, asked.command, asked.tty)})

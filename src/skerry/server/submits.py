@@ -1,5 +1,6 @@
 """Routes that take job files and jobs."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from fastapi import APIRouter
@@ -23,6 +24,7 @@ class JobFile(BaseModel):
     text: str
     envs: dict[str, str] = {}
     cluster: str | None = None
+    allocation: dict[str, str] | None = None  # makes it one, with these further keys
 
 
 class SentJob(BaseModel):
@@ -54,6 +56,10 @@ class Submit(Question):
     hold: bool = False
 
 
+class Visit(Question):
+    tty: bool = False
+
+
 @router.post("/job-files")
 def read_job_file(file: JobFile) -> Json:
     """Clients leave YAML and validation to the server, and start the sooner for it."""
@@ -62,6 +68,13 @@ def read_job_file(file: JobFile) -> Json:
         for variant in (job, *_inner(job, "per_cluster").values()) if file.envs else ():
             if isinstance(variant, Mapping):
                 _inner(variant, "envs").update(file.envs)
+        for key in list(job):
+            if plain_key(key) == "sweep" and file.envs:
+                _leave_out_of_sweep(job, key, file.envs)
+            elif file.allocation is not None and plain_key(key) in ("resume", "retries", "publish"):
+                del job[key]  # they are for the run, which an allocation does not make
+        if file.allocation is not None:
+            job.update(file.allocation, kind="allocation")
         if file.cluster:
             _inner(job, "placement").update(clusters=[file.cluster], assign={})
 
@@ -95,6 +108,25 @@ def check(call: Asked, sent: Question) -> Json:
 @router.post("/explain")
 def explain(call: Asked, sent: Question) -> Json:
     return Json(call.control.explain_file(call.caller, sent.drafts(), sent.unsent))
+
+
+@router.post("/jobs/{job}/visits")
+def visit(call: Asked, job: str, sent: Visit) -> Json:
+    """Make an allocation ready for one run; returns each rank's commands for this machine."""
+    draft, *others = sent.drafts()
+    if others:
+        raise others[0].fault("", "--in runs one job, and this file has several")
+    return Json(call.control.visits.prepare(call.job(job).id, draft, sent.tty))
+
+
+def _leave_out_of_sweep(job: Mapping, key: str, names: Collection[str]) -> None:
+    """`-e` outranks the sweep."""
+    rows = job[key] if isinstance(job[key], list) else [job[key]]
+    for row in (row for row in rows if isinstance(row, Mapping)):
+        for name in names:
+            row.pop(name, None)
+    if job[key] == {}:
+        del job[key]
 
 
 def _inner(mapping: Mapping, key: str) -> dict[str, Any]:

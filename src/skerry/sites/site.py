@@ -68,6 +68,15 @@ class Site(ABC):
             steps.append(f"if [ ! -e {final} ]; then {write}; fi")
         self.run(" && ".join(steps))
 
+    def replace(self, files: Mapping[str, str]) -> None:
+        """A reader sees the old text or the new. Files whose folder is gone are left out."""
+        steps = []
+        for path, text in files.items():
+            folder, final = quote(path.rpartition("/")[0]), quote(path)
+            write = f"printf %s {quote(text)} >{final}.draft$$ && mv {final}.draft$$ {final}"
+            steps.append(f"if [ -d {folder} ]; then {write}; fi")
+        self.run(" && ".join(steps))
+
     def claim(self, path: str, line: str) -> str:
         """Write the line unless someone has been first, and return the line that stands."""
         write = f"(set -C; printf '%s\\n' {quote(line)} >{quote(path)}) 2>/dev/null"

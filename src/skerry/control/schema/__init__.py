@@ -2,6 +2,7 @@
 
 from skerry.control.schema.accounts import tenants, users
 from skerry.control.schema.base import metadata
+from skerry.control.schema.dashboard import visits
 from skerry.control.schema.files import blobs, copies, trees
 from skerry.control.schema.work import (
     attempts,
@@ -32,6 +33,7 @@ __all__ = [
     "tenants",
     "trees",
     "users",
+    "visits",
 ]
 
 REVISION = "0001"

@@ -29,6 +29,7 @@ batches = Table(
     Column("first_job", BigInteger, nullable=False),
     Column("last_job", BigInteger, nullable=False),
     Column("files", Json, nullable=False),  # the original text, by file name
+    sa.Index(None, "last_job"),
 )
 
 jobs = Table(
@@ -39,6 +40,7 @@ jobs = Table(
     Column("user", Text, sa.ForeignKey("users.name"), nullable=False),
     Column("name", Text, nullable=False),
     Column("spec", Json, nullable=False),
+    Column("given", Json),
     Column("shape", Json, nullable=False),  # the part of the spec that listings show
     Column("search_path", Text, nullable=False),
     Column("work_folder", Json),  # where the submitter has it
@@ -54,6 +56,7 @@ jobs = Table(
     Column("is_settled", Boolean, nullable=False),
     sa.Index(None, "is_settled", "id"),
     sa.Index(None, "tenant", "name", "id"),
+    sa.Index(None, "tenant", "state", "id"),
 )
 
 replicas = Table(
@@ -72,7 +75,9 @@ instances = Table(
     Column("job", BigInteger, sa.ForeignKey("jobs.id"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("replica", Integer, nullable=False),
-    Column("role", Text, nullable=False, server_default=""),
+    Column("role", Text, nullable=False),
+    Column("index", Integer, nullable=False),
+    Column("health", Text),
     Column("state", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("cluster", Text),
@@ -114,6 +119,8 @@ submissions = Table(
     Column("handle", Text, nullable=False),
     Column("waits", Boolean, nullable=False),
     Column("gate", Text, nullable=False),
+    Column("is_inherited", Boolean, nullable=False),
+    Column("peers", Text, nullable=False),
     Column("stop", Text),
     Column("outcome", Json),
     sqlite_with_rowid=False,

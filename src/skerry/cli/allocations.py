@@ -1,0 +1,69 @@
+"""`skerry alloc`, and the part of `skerry run --in` that happens at the terminal."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from queue import SimpleQueue
+
+import click
+
+from skerry.cli.options import JOB_FILE, connect, envs_option, on_option
+from skerry.cli.streaming import LogPrinter
+from skerry.cli.terminal import say
+from skerry.client.values import LogChunk
+from skerry.model.errors import SkerryError
+
+
+@click.command()
+@click.argument("file", type=JOB_FILE)
+@envs_option
+@on_option
+@click.option("--idle", metavar="TIME", help="Let go after this long without use.  [default: 30m]")
+def alloc(file: str, envs: dict[str, str], on: str | None, idle: str | None) -> None:
+    """Hold a job file's nodes, for `skerry run --in` and `skerry exec`, and print the id."""
+    job = connect().allocate(file, envs, on, idle)
+    click.echo(job.id)
+    say(f"run there with `skerry run {file} --in {job.id}`; let go with `skerry cancel {job.id}`")
+
+
+def attend(ranks: Sequence[Mapping[str, list[str]]]) -> int:
+    """Rank 0 gets the terminal. Returns the exit code of the first rank that fails."""
+    ends: SimpleQueue[int] = SimpleQueue()
+    processes, status = [], 0
+    try:
+        for rank, commands in enumerate(ranks):
+            processes.append(_start(commands["start"], is_attached=not rank))
+            threading.Thread(target=_follow, args=[processes[-1], rank, ends], daemon=True).start()
+        for _ in ranks:
+            status = status or ends.get()
+    except KeyboardInterrupt:
+        status = 130
+    finally:
+        if status == 130 or any(process.poll() is None for process in processes):
+            # Closing an ssh session or an exec ends nothing at its far end.
+            for stopping in [_start(commands["stop"], is_attached=False) for commands in ranks]:
+                stopping.communicate()
+            for process in processes:
+                process.terminate()
+    return 128 - status if status < 0 else status
+
+
+def _start(command: list[str], is_attached: bool) -> subprocess.Popen[bytes]:
+    try:
+        if is_attached:
+            return subprocess.Popen(command)
+        quiet, out, merged = subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT
+        return subprocess.Popen(command, stdin=quiet, stdout=out, stderr=merged)
+    except OSError as error:
+        raise SkerryError(f"cannot start {command[0]}: {error.strerror}") from None
+
+
+def _follow(process: subprocess.Popen[bytes], rank: int, ends: SimpleQueue[int]) -> None:
+    printer = LogPrinter(names_jobs=False)
+    for line in process.stdout or ():
+        # The terminal is raw while rank 0 has it.
+        line = line.replace(b"\n", b"\r\n") if sys.stdout.isatty() else line
+        printer.write(LogChunk("", "", 1, None, None, rank, line))
+    printer.finish("")
+    ends.put(process.wait())
