@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from skerry.engines import vendor_tools
+from skerry.engines.vendor_tools import Device
 from skerry.model.accelerators import Accelerators, vendor_of
 from skerry.model.cluster import DeclaredNode
 from skerry.model.room import Devices, Node, Room
-
-# A display takes a little of a GPU's memory, and a container hides others' processes.
-BUSY_MEMORY_SHARE = 0.1
+from skerry.sites.site import Site
 
 SCRIPT = """\
 echo "cpus $(unset OMP_NUM_THREADS OMP_THREAD_LIMIT; nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
@@ -20,26 +20,13 @@ for limit in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_byt
 done
 df -Pk . | awk 'NR == 2 { printf "disk %.0f\\n", $4 * 1024 }'
 """
-NVIDIA_SCRIPT = """\
-if command -v nvidia-smi >/dev/null; then
-    ask() { nvidia-smi "$1" --format=csv,noheader,nounits 2>/dev/null; }
-    ask --query-gpu=index,uuid,memory.used,memory.total,name | sed 's/^/gpu /'
-    ask --query-compute-apps=gpu_uuid | sed 's/^/computing /'
-fi
-"""
-
-
-@dataclass(frozen=True)
-class Gpu:
-    index: int
-    model: str
-    is_busy: bool
+NVIDIA_SCRIPT = vendor_tools.SCRIPT
 
 
 @dataclass(frozen=True)
 class Host:
     room: Room  # without devices
-    gpus: tuple[Gpu, ...]
+    gpus: tuple[Device, ...]
 
     @classmethod
     def parse(cls, output: str) -> "Host":
@@ -50,15 +37,12 @@ class Host:
         def least(key: str) -> int:
             return min((int(value) for value in said[key] if value.isdecimal()), default=0)
 
-        gpus = []
-        for line in said["gpu"]:
-            match [field.strip() for field in line.split(",", 4)]:
-                case [index, uuid, used, total, model] if index.isdecimal():
-                    is_measured = used.isdecimal() and total.isdecimal()
-                    is_full = is_measured and int(used) > BUSY_MEMORY_SHARE * int(total)
-                    is_busy = is_full or uuid in said["computing"]
-                    gpus.append(Gpu(int(index), model.removeprefix("NVIDIA "), is_busy))
-        return cls(Room(least("cpus") * 1000, least("memory"), least("disk")), tuple(gpus))
+        room = Room(least("cpus") * 1000, least("memory"), least("disk"))
+        return cls(room, vendor_tools.parse(said))
+
+    @classmethod
+    def at(cls, site: Site, with_devices: bool) -> "Host":
+        return cls.parse(site.run(SCRIPT + (vendor_tools.SCRIPT if with_devices else "")))
 
     def discovered(self, name: str) -> Node:
         idle = [gpu for gpu in self.gpus if not gpu.is_busy]
@@ -85,8 +69,8 @@ def numbered(groups: Iterable[Accelerators]) -> tuple[Devices, ...]:
     return tuple(devices)
 
 
-def _by_model(gpus: Iterable[Gpu]) -> tuple[Devices, ...]:
-    ids: dict[str, list[int]] = defaultdict(list)
-    for gpu in gpus:
-        ids[gpu.model].append(gpu.index)
-    return tuple(Devices("nvidia", model, tuple(indexes)) for model, indexes in ids.items())
+def _by_model(devices: Iterable[Device]) -> tuple[Devices, ...]:
+    ids: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for device in devices:
+        ids[device.vendor, device.model].append(device.index)
+    return tuple(Devices(*kind, tuple(indexes)) for kind, indexes in ids.items())

@@ -1,35 +1,51 @@
 """Hosts with no scheduler of their own, where Skerry picks the nodes and the devices."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from shlex import join
 
 from skerry.engines import processes, wrapper
 from skerry.engines.engine import Engine, Launch, Poll
+from skerry.engines.images import Images
 from skerry.model.accelerators import VENDORS
+from skerry.model.cluster import Cluster
+from skerry.model.errors import UnreachableError
 from skerry.model.room import Slot
 from skerry.sites.site import Site, try_each
 
+AT_ONCE = 32  # hosts
+
 # A job sees the devices that it was given and no others. Some vendors' libraries read one
 # another's variables, so the rest are emptied only for a job that was given none.
-_NO_DEVICES = " ".join(f"{vendor.visible_devices}=" for vendor in VENDORS.values())
+NO_DEVICES = f"export {' '.join(f'{vendor.visible_devices}=' for vendor in VENDORS.values())}\n"
 
 
 class HostsEngine(Engine):
-    @abstractmethod
+    def __init__(self, cluster: Cluster, wake: Callable[[bool], None]) -> None:
+        super().__init__(cluster, wake)
+        self.images = Images(cluster)
+
     def _known(self, launch: Launch) -> str:
         """Settings that spare the wrapper a search."""
+        return ""
 
-    @abstractmethod
-    def _start(self, site: Site, name: str, rank: int) -> None: ...
+    def _start(self, site: Site, name: str, rank: int) -> None:
+        processes.start(site, name, rank)
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
         settings = self._known(launch) + _device_settings(launch.slots)
         for site in self.sites_of(launch.slots):
-            wrapper.write(site, launch, self.cluster, settings)
+            self.images.write(site, launch, settings)
         for rank, slot in enumerate(launch.slots):  # a second wrapper for a rank leaves at once
             self._start(self.site_of(slot), launch.name, rank)
         return ""
+
+    def load_image(self, reference: str) -> str:
+        at_each(self.sites, lambda site: self.images.load(site, reference))
+        return reference
+
+    def has_image(self, site: Site, reference: str) -> bool:
+        return self.images.has(site, reference)
 
     def poll(self, site: Site) -> Poll:
         return processes.poll(site)
@@ -45,9 +61,19 @@ class HostsEngine(Engine):
         return site.terminal_command(f"exec {script}", tty)
 
 
+def at_each(sites: Sequence[Site], action: Callable[[Site], object]) -> None:
+    """Side by side. A host that is away is passed over: the check before a launch sees its lack."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        results = [pool.submit(action, site) for site in sites]
+    away = [isinstance(result.exception(), UnreachableError) for result in results]
+    for result, is_away in zip(results, away, strict=True):
+        if all(away) or not is_away:
+            result.result()
+
+
 def _device_settings(slots: Sequence[Slot]) -> str:
     if not slots[0].devices:
-        return f"export {_NO_DEVICES}\n"
+        return NO_DEVICES
     variable = VENDORS[slots[0].devices.vendor].visible_devices
     cases = "".join(
         f"{rank}) devices={','.join(map(str, slot.devices.ids))} ;; "

@@ -1,5 +1,7 @@
 """The cluster file."""
 
+import re
+import shlex
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -31,6 +33,18 @@ _KEYS_OF_TYPE = {
 }
 
 
+_SBATCH_KEYS = {"--partition": "partition", "-p": "partition", "--account": "account"} | {
+    "-A": "account",
+    "--qos": "qos",
+    "-q": "qos",
+}
+_SBATCH_TAKEN = {
+    *("--job-name", "-J", "--output", "-o", "--error", "-e", "--chdir", "-D", "--requeue"),
+    *("--array", "-a", "--wait", "-W", "--wrap", "--clusters", "-M", "--test-only"),
+    *("--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node", "--gpus", "-G", "--gpus-per-node"),
+}
+
+
 def _host(destination: str) -> str:
     if not destination or destination.startswith("-") or len(destination.split()) != 1:
         raise ValueError(f"{destination!r} is not a host; write it like me@login.example.org")
@@ -41,6 +55,26 @@ def _one_line(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must be one line of text")
     return text
+
+
+def _registry(address: str) -> str:
+    if not re.fullmatch(r"(https?://)?[\w.-]+(:\d+)?(/[a-z0-9._-]+)*/?", address, re.ASCII):
+        raise ValueError(f"{address!r} is not a registry; write it like registry.example.org/team")
+    return address
+
+
+def _sbatch_option(line: str) -> str:
+    line = line.removeprefix("#SBATCH").strip()
+    words = shlex.split(line)
+    if not line.startswith("-"):
+        raise ValueError(f"{line!r} is not an option; write it like --constraint=ib")
+    for word in words:
+        option = word.partition("=")[0] if word.startswith("--") else word[:2]
+        if key := _SBATCH_KEYS.get(option):
+            raise ValueError(f"give {option} as the cluster's `{key}`")
+        if option in _SBATCH_TAKEN:
+            raise ValueError(f"{option} cannot be set here: it is Skerry's, or the job file's")
+    return line
 
 
 Line = Annotated[Text, Field(min_length=1), AfterValidator(_one_line)]
@@ -74,7 +108,13 @@ class Cluster(Settings):
     init: Text | None = None
     envs: Variables = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
-    registry: Line | None = None
+    registry: Annotated[Line, AfterValidator(_registry)] | None = None
+    hccn_conf: Text | None = None
+
+    # On a team server. An entry is one account at the engine, where jobs can read one another.
+    tenants: Annotated[tuple[Name, ...], Listed] = ("default",)
+    users: Annotated[tuple[Line, ...], Listed] = ()  # all of those tenants' if left out
+    allow_secrets: bool = False  # though it serves more than one user
 
     nodes: tuple[DeclaredNode, ...] = ()
     hosts: Annotated[tuple[Host, ...], Listed] = ()
@@ -84,7 +124,7 @@ class Cluster(Settings):
     partition: Line | None = None
     account: Line | None = None
     qos: Line | None = None
-    sbatch: tuple[Line, ...] = ()
+    sbatch: Annotated[tuple[Annotated[Line, AfterValidator(_sbatch_option)], ...], Listed] = ()
 
     kubeconfig: Text | None = None
     context: Line | None = None
@@ -122,6 +162,16 @@ class Cluster(Settings):
     def host_names(self) -> list[str]:
         declared = [node.name for node in self.nodes] if self.type == "ssh" else []
         return list(dict.fromkeys([*self.hosts, *declared]))
+
+    def root_at(self, host: str = "") -> str:
+        """Hosts often share their home folders, so by default each gets a folder of its own."""
+        return self.root or f"~/.skerry-sites/{self.name}/{host}".rstrip("/")
+
+    @property
+    def plain_registry(self) -> str | None:
+        """The host of its registry, if that speaks plain HTTP."""
+        scheme, _, rest = (self.registry or "").partition("://")
+        return rest.partition("/")[0] if scheme == "http" else None
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)

@@ -1,0 +1,101 @@
+"""Images at sites that are plain hosts: which runtime each has, pulling, and launching."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from shlex import join, quote
+
+from skerry.engines import wrapper
+from skerry.engines.containers import Runtime
+from skerry.engines.engine import Launch, RefusedError
+from skerry.engines.init import after_init
+from skerry.model.cluster import Cluster
+from skerry.model.images import Reference
+from skerry.sites.site import Site
+
+RUNTIME_HOLDS_FOR = 60.0
+
+# Docker's client alone is common, and so is a daemon that the user may not use.
+_FIND_RUNTIME = """\
+command -v apptainer || command -v singularity || command -v podman || {
+    [ -n "$DOCKER_HOST" ] || [ -w /var/run/docker.sock ] || [ -w "$XDG_RUNTIME_DIR/docker.sock" ] &&
+        command -v docker
+} || true"""
+# Its cache would fill the home's quota with a second copy.
+_PULL_TO_FILE = """\
+mkdir -p {folder} && draft=$(mktemp -d "$PWD/{folder}/draft.XXXXXX") || exit
+export APPTAINER_CACHEDIR="$draft" SINGULARITY_CACHEDIR="$draft"
+{pull} "$draft/image.sif" {source} >&2 && mv -f "$draft/image.sif" {folder}/image.sif
+status=$?; rm -rf "$draft"; exit $status"""
+
+
+class Images:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._runtimes: dict[Site, tuple[float, Runtime | None]] = {}
+
+    def runtime(self, site: Site) -> Runtime | None:
+        found_at, runtime = self._runtimes.get(site, (None, None))
+        if found_at is None or time.monotonic() - found_at > RUNTIME_HOLDS_FOR:
+            said = site.run(after_init(self._cluster.init, _FIND_RUNTIME)).splitlines()
+            known = ("/apptainer", "/singularity", "/podman", "/docker")
+            runtime = next((Runtime(line) for line in said if line.endswith(known)), None)
+            self._runtimes[site] = time.monotonic(), runtime
+        return runtime
+
+    def runtime_name(self, site: Site) -> str:
+        return runtime.name if (runtime := self.runtime(site)) else ""
+
+    def has(self, site: Site, reference: str) -> bool:
+        runtime = self._needed_runtime(site)
+        if runtime.family == "apptainer":
+            return site.sizes([f"{_folder(reference)}/image.sif"]) != [0]
+        inspect = join([runtime.program, "image", "inspect", reference])
+        script = f"! {inspect} >/dev/null 2>&1 || echo yes"
+        return bool(site.run(after_init(self._cluster.init, script)))
+
+    def load(self, site: Site, reference: str) -> None:
+        """A tag is pulled every time, as it may have moved."""
+        image, runtime = Reference.parse(reference), self._needed_runtime(site)
+        if image.digest and self.has(site, reference):
+            return
+        is_plain = image.registry == self._cluster.plain_registry
+        if runtime.family == "apptainer":
+            pull = join([runtime.program, "--quiet", "pull", *["--no-https"] * is_plain])
+            source = quote(f"docker://{reference}")
+            script = _PULL_TO_FILE.format(folder=_folder(reference), pull=pull, source=source)
+        else:
+            plain = ["--tls-verify=false"] * (is_plain and runtime.family == "podman")
+            script = join([runtime.program, "pull", "--quiet", *plain, reference])
+        # As a stream, which leaves the site's short calls their shells.
+        b"".join(site.stream(after_init(self._cluster.init, script)))
+
+    def write(
+        self, site: Site, launch: Launch, settings: str, more: Mapping[str, str] = {}
+    ) -> None:
+        """The wrapper's files, for a job with an image or without."""
+        if not launch.job.image:
+            return wrapper.write(site, launch, self._cluster, settings, more=more)
+        runtime, image = self._needed_runtime(site), launch.image or launch.job.image
+        if runtime.family == "apptainer":
+            image = f"{site.root}/{_folder(image)}/image.sif"
+        variables = {name: value for name, value in launch.variables.items() if name != "PATH"}
+        return wrapper.write(
+            site,
+            replace(launch, variables=variables),  # the image has a PATH of its own
+            self._cluster,
+            settings + runtime.settings(),
+            container=f"exec /bin/sh {quote(f'{site.root}/{launch.folder}/container')}",
+            more={"container": runtime.script(launch, site.root, image), **more},
+        )
+
+    def _needed_runtime(self, site: Site) -> Runtime:
+        if runtime := self.runtime(site):
+            return runtime
+        raise RefusedError(f"{site.name} has no apptainer, podman or docker to run images with")
+
+
+def _folder(reference: str) -> str:
+    name = Reference.parse(reference).digest or reference
+    return f"images/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
