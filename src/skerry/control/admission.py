@@ -83,8 +83,7 @@ class Admission:
             if total > 2 * MAX_REPLICAS:
                 raise draft.fault("", f"one submit may have at most {2 * MAX_REPLICAS:,} replicas")
             for replica in _replicas(job.spec, shares):
-                job.instances.append(Instance(job, replica.number, replica, is_held=is_held))
-                job.count(job.instances[-1])
+                job.add_replica(replica, is_held)
 
     def record(
         self, key: str, files: Mapping[str, str], secrets: Mapping[str, str], search_path: str
