@@ -1,0 +1,53 @@
+"""How values are put into words on a page."""
+
+import re
+import time
+
+from skerry.control.views import View
+from skerry.model.units import format_duration
+
+# What a terminal would obey, what turns text around, and bytes that were not UTF-8.
+_UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_PICTURES = 0x2400
+
+
+def visible(text: str) -> str:
+    def shown(found: re.Match[str]) -> str:
+        char = found[0]
+        return chr(_CONTROL_PICTURES + ord(char)) if char < " " else ascii(char)[1:-1]
+
+    return _UNSEEN.sub(shown, text)
+
+
+def lasted(seconds: float) -> str:
+    return format_duration(max(seconds, 0))
+
+
+def ago(at: float) -> str:
+    """In one unit, so that a list of them holds still."""
+    seconds = time.time() - at
+    return f"{format_duration(seconds).split()[0]} ago" if seconds >= 60 else "just now"
+
+
+def number(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def percent(part: float, whole: float) -> str:
+    """As a length in a drawing."""
+    return f"{100 * min(max(part / whole, 0), 1) if whole else 0:.2f}%"
+
+
+def sentence(text: str) -> str:
+    """A reason that starts with a cluster's name keeps its spelling."""
+    return "It" + text[2:] if text.startswith(("it ", "its ")) else text
+
+
+def resources(job: View) -> str:
+    gang = f"{job['num_nodes']} \N{MULTIPLICATION SIGN} " if job["num_nodes"] > 1 else ""
+    return f"{gang}{job['resources']}"
+
+
+def run_time(job: View) -> str:
+    started_at = job["started_at"]
+    return lasted((job["ended_at"] or time.time()) - started_at) if started_at else ""
