@@ -1,0 +1,1 @@
+"""Kubernetes: one Indexed Job for each submission, followed through watches."""
