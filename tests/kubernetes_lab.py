@@ -93,6 +93,15 @@ class Kube:
         finally:
             self.kubectl("delete", "pods", "-l", "owner=other")
 
+    @contextmanager
+    def on_nodes(self, verb, mark, *nodes):
+        """A `label` or a `taint`, for a while."""
+        self.kubectl(verb, "nodes", *nodes, mark, "--overwrite")
+        try:
+            yield
+        finally:
+            self.kubectl(verb, "nodes", *nodes, mark.partition("=")[0] + "-")
+
     def close(self):
         """Its pods go at once, so that the next test finds the room free."""
         self.kubectl("delete", "jobs,deployments,statefulsets", "--all", "--wait=false")

@@ -11,6 +11,7 @@ from skerry.engines.kubernetes.nodes import Pool
 from skerry.engines.shell_text import assignments
 from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
+from skerry.model.pods import mount_of, root_of
 from skerry.sites.kubernetes import specs
 from skerry.sites.kubernetes.specs import Object
 
@@ -199,7 +200,7 @@ def _read_only(launch: Launch, cluster: Cluster) -> list[Object]:
         if variable.startswith("SKERRY_INPUT_")
         or (variable == "SKERRY_PREPARED" and not launch.is_aside)
     ]
-    mount, root = specs.mount_of(cluster), specs.root_of(cluster)
+    mount, root = mount_of(cluster.host_path), root_of(cluster.host_path, cluster.root)
     paths = sorted({posixpath.normpath(posixpath.join(root, path)) for path in shared})
     return [
         {

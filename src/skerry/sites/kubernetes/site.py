@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
+from skerry.model.pods import root_of
 from skerry.sites.channel import Channel
 from skerry.sites.kubernetes import obstacles, specs
 from skerry.sites.kubernetes.api import Api, ApiError, Object
@@ -27,7 +28,7 @@ done"""
 
 class KubernetesSite(Site):
     def __init__(self, cluster: Cluster, api: Api) -> None:
-        super().__init__(cluster.name, specs.root_of(cluster))
+        super().__init__(cluster.name, root_of(cluster.host_path, cluster.root))
         self._cluster, self._api = cluster, api
         # Named by content, so that a changed cluster file gets a new pod.
         content = json.dumps(specs.chore(cluster, "site", _STAY), sort_keys=True)

@@ -1,11 +1,11 @@
 """What all of Skerry's pods at a cluster share: the folder, the overlay and the labels. No I/O."""
 
-import posixpath
 from collections.abc import Mapping
 from typing import Any
 
 from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
+from skerry.model.pods import mount_of
 
 Object = dict[str, Any]
 
@@ -13,7 +13,6 @@ MANAGED_BY = {"app.kubernetes.io/managed-by": "skerry"}
 CHORE = "skerry/chore"
 CONTAINER, FOLDER_VOLUME = "main", "skerry"
 HOSTNAME = "kubernetes.io/hostname"
-VOLUME_MOUNT = "/volume"
 FALLBACK_IMAGE = "docker.io/library/busybox:1.37"
 VENDOR_OF = {resource: v.name for v in VENDORS.values() for resource in v.kubernetes_resources}
 
@@ -51,15 +50,6 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def mount_of(cluster: Cluster) -> str:
-    """Where pods see the shared file system: a host's path is the same inside as outside."""
-    return posixpath.normpath(cluster.host_path or VOLUME_MOUNT)
-
-
-def root_of(cluster: Cluster) -> str:
-    return posixpath.normpath(posixpath.join(mount_of(cluster), cluster.root or "skerry"))
-
-
 def overlay(cluster: Cluster) -> Object:
     """The cluster's `pod`, `node_selector` and `tolerations`, as a pod template."""
     given = dict(cluster.pod)
@@ -80,7 +70,7 @@ def template(cluster: Cluster, metadata: Object, spec: Object, container: Object
     main = {
         "name": CONTAINER,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": FOLDER_VOLUME, "mountPath": mount_of(cluster)}],
+        "volumeMounts": [{"name": FOLDER_VOLUME, "mountPath": mount_of(cluster.host_path)}],
     }
     usual = {
         "restartPolicy": "Never",
