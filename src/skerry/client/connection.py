@@ -3,22 +3,39 @@
 import json
 import os
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import SplitResult, urlencode, urlsplit
 
+from skerry.client.login import Login
 from skerry.client.personal import PersonalServer
 from skerry.home import Home, installed_version
-from skerry.model.errors import InvalidError, NotFoundError, SkerryError, UnreachableError
+from skerry.model.errors import (
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    SkerryError,
+    UnauthorizedError,
+    UnreachableError,
+)
 
 REPLY_PATIENCE = 600.0
 RESTART_PATIENCE = 30.0  # how long a request is tried again while a server restarts
-GIVING_WAY = 421
+CONNECT_PATIENCE = 5.0
 BROKEN = (OSError, HTTPException)
-_ERRORS = {400: InvalidError, 404: NotFoundError, 413: InvalidError, 422: InvalidError}
+_ERRORS = {
+    400: InvalidError,
+    401: UnauthorizedError,
+    403: ForbiddenError,
+    404: NotFoundError,
+    413: InvalidError,
+    422: InvalidError,
+}
 
 
 class _UnixConnection(HTTPConnection):
@@ -34,15 +51,26 @@ class _UnixConnection(HTTPConnection):
 class Connection:
     """Safe across threads and forks. Every request of the API may be repeated, so all are."""
 
-    def __init__(self, server: str | None, token: str | None, home: Home) -> None:
+    def __init__(
+        self, server: str | None, token: str | None, home: Home, ca: str | None = None
+    ) -> None:
+        """`server` may be several addresses with commas between; they are tried in turn."""
+        if login := Login.saved(home, server):
+            server, token, ca = login.server, token or login.token, ca or login.ca
+        self.server, self._ca = server, ca
         self.personal = None if server else PersonalServer(home)
-        self._url = urlsplit(server or "")
-        if server and (self._url.scheme not in ("http", "https") or not self._url.hostname):
-            raise InvalidError(f"SKERRY_SERVER is {server!r}; write it like https://host:8443")
+        self._urls = [_parsed(one.strip()) for one in server.split(",")] if server else []
         self._headers = {"Skerry-Version": installed_version()}
         if token:
-            self._headers["Authorization"] = f"Bearer {token.strip()}"
+            self._headers["Authorization"] = "Bearer " + _header_value("the token", token)
+        if tenant := os.environ.get("SKERRY_TENANT"):
+            self._headers["Skerry-Tenant"] = _header_value("SKERRY_TENANT", tenant)
         self._idle: list[tuple[int, HTTPConnection]] = []
+
+    @property
+    def address(self) -> str:
+        """Of the team's server that answered last."""
+        return self._urls[0].geturl()
 
     def call(self, method: str, path: str, body: object = None, **query: object) -> Any:
         data = b"" if body is None else json.dumps(body).encode()
@@ -78,10 +106,11 @@ class Connection:
     ) -> Iterator[HTTPResponse]:
         """For a long reply."""
         data = b"" if body is None else json.dumps(body).encode()
-        with closing(self._new()) as connection:
+        with ExitStack() as last_try:
 
             def exchange() -> HTTPResponse:
-                connection.close()  # of the last try; it opens again by itself
+                last_try.close()
+                connection = last_try.enter_context(closing(self._new()))
                 return self._request(connection, method, path, data, "application/json", query)
 
             yield self._patiently(exchange)
@@ -91,12 +120,18 @@ class Connection:
         while True:
             try:
                 return exchange()
+            except ssl.SSLCertVerificationError as error:
+                raise SkerryError(
+                    f"the certificate of {self.server} cannot be trusted: {error.verify_message}."
+                    " If your team signs its own, see `skerry login --ca`"
+                ) from None
             except BROKEN as error:
                 if self.personal:
                     self.personal.raise_if_failed()
+                self._urls = self._urls[1:] + self._urls[:1]
                 deadline = deadline or time.monotonic() + RESTART_PATIENCE
                 if time.monotonic() > deadline:
-                    where = self._url.geturl() or "the server"
+                    where = self.server or "the server"
                     raise UnreachableError(f"cannot reach {where}: {error}") from None
                 time.sleep(pause)
                 pause = min(pause * 2 + 0.02, 1)
@@ -111,19 +146,26 @@ class Connection:
         query: dict[str, object],
     ) -> HTTPResponse:
         given = {key: value for key, value in query.items() if value is not None}
-        target = self._url.path.rstrip("/") + path + (f"?{urlencode(given, True)}" if given else "")
+        root = self._urls[0].path.rstrip("/") if self._urls else ""
+        target = root + path + (f"?{urlencode(given, True)}" if given else "")
+        if not self.personal and connection.sock is None:
+            connection.connect()  # a host that is down should soon make way for the next
+            assert connection.sock
+            connection.sock.settimeout(REPLY_PATIENCE)
         connection.request(method, target, body, self._headers | {"Content-Type": kind})
         reply = connection.getresponse()
         if reply.status < 300:
             return reply
         text = reply.read().decode(errors="replace")
-        if reply.status == GIVING_WAY:
-            raise ConnectionError("the server is stopping")
-        if reply.getheader("Content-Type") == "application/json":
+        is_ours = reply.getheader("Content-Type") == "application/json"
+        if is_ours:
             problem = json.loads(text)
             text = str(problem.get("error") or problem.get("detail"))
         else:
             text = f"the server answered {reply.status} {reply.reason}; see its log"
+        # The server asks for another try, or a proxy in front of it finds it gone.
+        if reply.getheader("Retry-After") or (reply.status in (502, 503, 504) and not is_ours):
+            raise ConnectionError(text)
         raise _ERRORS.get(reply.status, SkerryError)(text)
 
     def _take(self) -> HTTPConnection:
@@ -138,5 +180,26 @@ class Connection:
     def _new(self) -> HTTPConnection:
         if self.personal:
             return _UnixConnection(self.personal.connect)
-        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        return kind(self._url.netloc, timeout=REPLY_PATIENCE)
+        url = self._urls[0]
+        if url.scheme == "http":
+            return HTTPConnection(url.netloc, timeout=CONNECT_PATIENCE)
+        return HTTPSConnection(url.netloc, timeout=CONNECT_PATIENCE, context=self._trust)
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cadata=self._ca)
+
+
+def _parsed(server: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(server)
+        is_plain = server.isprintable() and " " not in server and not url.username
+        if is_plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    raise InvalidError(f"the server is given as {server!r}; write it like https://host:8750")
+
+
+def _header_value(what: str, text: str) -> str:
+    if not (text := text.strip("\ufeff \t\r\n")).isascii() or not text.isprintable():
+        raise InvalidError(f"{what} must be one line of plain text")
+    return text

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from dataclasses import asdict, dataclass, replace
+from math import inf
 
 import sqlalchemy as sa
 
@@ -113,14 +114,18 @@ class Accounts:
 
     # --- Tokens
 
-    def issue(self, user: str, role: Role, lifetime: float, purpose: str) -> tuple[Token, str]:
+    def issue(
+        self, user: str, role: Role, lifetime: float, purpose: str, not_after: float = inf
+    ) -> tuple[Token, str]:
         """The token's text is returned this once, and never stored."""
         with self._changing:
             if len(self.tokens_of(self.user(user).user)) >= MAX_TOKENS_PER_USER:
                 raise SkerryError(f"{user} has {MAX_TOKENS_PER_USER} tokens; revoke some first")
             token_id, now = secrets.token_hex(6), time.time()
             text = f"skerry_{token_id}_{secrets.token_hex(24)}"
-            token = Token(token_id, _digest(text), user, role, purpose, now, now + lifetime)
+            token = Token(
+                token_id, _digest(text), user, role, purpose, now, min(now + lifetime, not_after)
+            )
             self._put_token(token)
         return token, text
 

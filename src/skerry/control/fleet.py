@@ -102,7 +102,9 @@ class Fleet:
 
     def _driver(self, cluster: Cluster, last_survey: Survey | None) -> Driver:
         default_root = str(self._sites / cluster.name) if cluster.type == "local" else None
-        return Driver(cluster, default_root, last_survey, self._changed)
+        driver = Driver(cluster, default_root, last_survey, self._changed)
+        driver.is_shared = self._is_shared
+        return driver
 
     def _changed(self, driver: Driver) -> None:
         if self._drivers.get(driver.name) is not driver:

@@ -19,9 +19,11 @@ from skerry.control.records import Phase, Submission
 from skerry.control.secrets import Mask, Vault
 from skerry.engines.engine import Engine, folder_of
 from skerry.model.errors import SkerryError
+from skerry.model.units import GIB, format_size
 from skerry.sites.site import Site
 
 CHUNK = 1024**2
+KEPT_TAIL = 16 * CHUNK
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,19 @@ class Stream:
 
 
 class Logs:
-    def __init__(self, folder: Path, database: Database, fleet: Fleet, vault: Vault) -> None:
+    def __init__(
+        self, folder: Path, database: Database, fleet: Fleet, vault: Vault, limit: int = GIB
+    ) -> None:
         self._folder, self._database, self._fleet, self._vault = folder, database, fleet, vault
+        self._limit = limit
 
     def collect(self, job_id: int, engine: Engine, submission: Submission, mask: Mask) -> None:
         for site, ranks in _ranks_by_site(engine, submission).items():
             paths = [_log_path(submission, rank) for rank in ranks]
             for rank, path, size in zip(ranks, paths, site.sizes(paths), strict=True):
                 if size:
-                    self._keep(
-                        job_id, f"{submission.name}.{rank}", mask.stream(site.download(path))
-                    )
+                    chunks = self._within_limit(site, path, size, mask)
+                    self._keep(job_id, f"{submission.name}.{rank}", chunks)
         if reports := _profile_at(engine, submission):
             text = json.dumps(reports).encode()
             self._keep(job_id, f"{submission.name}.profile", mask.stream([text]))
@@ -117,6 +121,19 @@ class Logs:
                     )
         return reports
 
+    def _within_limit(self, site: Site, path: str, size: int, mask: Mask) -> Iterator[bytes]:
+        """Of a log past the limit, its start and its end, where the cause of a failure is."""
+        if size <= self._limit:
+            yield from mask.stream(site.download(path))
+            return
+        tail = min(self._limit // 2, KEPT_TAIL)
+        head = self._limit - tail
+        for start in range(0, head, KEPT_TAIL):
+            yield _masked_part(site, path, start, min(KEPT_TAIL, head - start), mask)
+        cut = f"{format_size(size - self._limit)} of this log are left out here"
+        yield f"\nskerry: {cut}; the server's log_limit is {format_size(self._limit)}\n".encode()
+        yield _masked_part(site, path, size - tail, tail, mask)
+
     def _site_of(self, stream: Stream) -> Site | None:
         if stream.submission.cluster not in self._fleet:
             return None
@@ -149,6 +166,13 @@ _SUBMISSIONS = (
     )
     .order_by(*schema.submissions.primary_key)
 )
+
+
+def _masked_part(site: Site, path: str, offset: int, size: int, mask: Mask) -> bytes:
+    """Read with margins, so that a secret which the cut divides is masked too."""
+    margin = min(offset, mask.reach)
+    window = site.read(path, offset - margin, margin + size + mask.reach)
+    return mask.apply(window)[margin : margin + size]
 
 
 def _log_path(submission: Submission, rank: int) -> str:

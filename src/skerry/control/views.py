@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from skerry.control.database import Database
 from skerry.control.ledger import read_submission
-from skerry.control.records import Output
+from skerry.control.records import Output, Phase
 from skerry.control.schema import attempts, events, instances, jobs, replicas, submissions
+from skerry.control.serving.briefing import address_of
 from skerry.model.accounts import Caller
 from skerry.model.errors import NotFoundError
 from skerry.model.states import FINAL_STATES
@@ -23,7 +24,7 @@ _THEN_IT_IS: dict[str, str] = {
     "placed": "staging",
     "running": "running",
 }
-_HEAVY = {"spec", "search_path", "work_folder", "secrets"}
+_HEAVY = {"spec", "given", "search_path", "work_folder", "secrets"}
 _JOBS = sa.select(*(column for column in jobs.c if column.name not in _HEAVY)).where(
     jobs.c.tenant == sa.bindparam("owner")
 )
@@ -93,10 +94,11 @@ def history(database: Database, job_id: int, after: int = 0) -> list[View]:
     return [_event(row) for row in database.rows(_EVENTS, wanted=job_id, after=after)]
 
 
-def past_placement(database: Database, row: sa.Row[Any]) -> View:
+def past_placement(database: Database, row: sa.Row[Any], position: int | None = None) -> View:
     """In the form of an explanation, for a job that the scheduler has done with."""
-    last = events.select().filter_by(job=row.id, kind="dispatched").order_by(events.c.id.desc())
-    reasons = [event.text.partition(": ")[2] for event in database.rows(last.limit(1))]
+    last = _events_of(row, position).filter_by(kind="dispatched").order_by(events.c.id.desc())
+    texts = [event.text for event in database.rows(last.limit(1))]
+    reasons = [text.partition(" on ")[2].partition(": ")[2] for text in texts]
     where = {"name": row.name, "cluster": summary(row)["cluster"]}
     return where | {"reason": reasons[0] if reasons else row.reason, "verdicts": [], "moving": []}
 
@@ -110,9 +112,7 @@ class Span(NamedTuple):
 
 def spans(database: Database, row: sa.Row[Any], now: float, position: int = 0) -> list[Span]:
     """What one instance has been doing since it was submitted."""
-    its_own = events.select().where(
-        events.c.job == row.id, sa.func.coalesce(events.c.instance, position) == position
-    )
+    its_own = _events_of(row, position)
     found, doing, since, attempt, has_run = [], "queued", row.submitted_at, 1, False
     for event in database.rows(its_own.order_by(events.c.id)):
         if event.kind in _THEN_IT_IS:
@@ -142,7 +142,7 @@ def details(database: Database, row: sa.Row[Any], replica: int | None = None) ->
         )
         .where(instances.c.job == row.id)
         .order_by(instances.c.state != "failed", instances.c.position)
-        .limit(SHOWN_REPLICAS)
+        .limit(max(SHOWN_REPLICAS, len(row.shape.get("members", ()))))
     )
     latest = events.select().filter_by(job=row.id).order_by(events.c.id.desc()).limit(SHOWN_EVENTS)
     if replica is not None:
@@ -162,18 +162,40 @@ def details(database: Database, row: sa.Row[Any], replica: int | None = None) ->
         for submission in rows_of(submissions):
             view = shown[submission.instance]["attempts"][submission.attempt - 1]
             view["submissions"].append(_submission(submission))
+            is_up = submission.gate and submission.phase == Phase.SUBMITTED
+            if is_up and shown[submission.instance]["role"]:
+                shown[submission.instance]["address"] = address_of(submission.gate)
         happened = [_event(event) for event in connection.execute(latest)][::-1]
-    return summary(row) | {"instances": list(shown.values()), "events": happened}
+    entries = (one["address"] for one in shown.values() if one["role"] == row.shape.get("entry"))
+    more = {"instances": list(shown.values()), "events": happened}
+    return summary(row) | more | {"address": next(filter(None, entries), None)}
+
+
+def _events_of(row: sa.Row[Any], position: int | None) -> sa.Select[Any]:
+    """Of the whole job, or of one instance: in a service, each note starts with its label."""
+    query, labels = events.select().filter_by(job=row.id), row.shape["members"]
+    if position is None:
+        return query
+    replica, member = divmod(position, len(labels) or 1)
+    is_own = events.c.instance == replica
+    if labels:
+        is_own &= events.c.text.startswith(f"{labels[member]}: ", autoescape=True)
+    return query.where(events.c.instance.is_(None) | is_own)
 
 
 def _instance(row: sa.Row[Any]) -> View:
     output = Output(**row.output) if row.output else None
     return {
         "replica": row.replica,
+        "position": row.position,
         "state": row.state,
         "reason": row.reason,
         "cluster": row.cluster,
         "variables": row.variables,
+        "role": row.role or None,
+        "index": row.index,
+        "health": row.health,
+        "address": None,
         "output": output
         and {"size": output.size, "only_copy": None if output.digest else output.site},
         "attempts": [],

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from skerry.model.fields import Name, Settings, Text
+from skerry.model.accelerators import Accelerators
+from skerry.model.fields import Settings, Text
 
 DEFAULT_TENANT = "default"
 
@@ -41,10 +42,19 @@ def _grant(uri: str) -> str:
     return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
+def _accelerator(name: str) -> str:
+    if ":" in name:
+        raise ValueError(f"{name!r} is not a model such as A100, nor a kind: gpu or npu")
+    Accelerators.parse(name)
+    return name
+
+
 class Tenant(Settings):
     weight: Annotated[float, Field(ge=0.001, le=1e6)] = 1.0
     # The most that it may hold at once: of a model, or of all that are `gpu` or `npu`.
-    quota: dict[Name, Annotated[int, Field(ge=0, le=10**9)]] = Field(default_factory=dict)
+    quota: dict[
+        Annotated[str, AfterValidator(_accelerator)], Annotated[int, Field(ge=0, le=10**9)]
+    ] = Field(default_factory=dict)
     max_jobs: Annotated[int, Field(ge=0, le=10**9)] = 200_000  # unfinished
     grants: tuple[Annotated[Text, AfterValidator(_grant)], ...] = ()
 

@@ -2,7 +2,7 @@
 
 import time
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import DBAPIError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,26 +14,33 @@ from skerry.model.documents import describe_faults
 from skerry.model.errors import InvalidError, SkerryError
 from skerry.model.limits import MAX_REQUEST_BYTES
 from skerry.model.units import format_size
-from skerry.server import artifacts, clusters, follow, jobs, lifecycle, submits
-from skerry.server.context import Context
-from skerry.server.replies import Json
+from skerry.server import artifacts, clusters, follow, jobs, lifecycle, submits, tunnels, usage
+from skerry.server.context import Context, admit
+from skerry.server.dashboard import links
+from skerry.server.replies import Json, come_back
 
-GIVING_WAY = 421
+_ROUTES = (jobs, submits, follow, artifacts, clusters, tunnels, usage, lifecycle, links)
 
 
 def create_app(context: Context) -> FastAPI:
-    # The interactive pages are off: they would load scripts from the internet.
-    app = FastAPI(title="Skerry", version=__version__, docs_url=None, redoc_url=None)
+    is_team = context.control.services.accounts.is_team
+    app = FastAPI(
+        title="Skerry",
+        version=__version__,
+        docs_url=None,  # the interactive pages would load scripts from the internet
+        redoc_url=None,
+        openapi_url="/v1/openapi.json",
+        dependencies=[Depends(admit)] if is_team else [],
+    )
     app.state.context = context
-    for module in (jobs, submits, follow, artifacts, clusters, lifecycle):
+    for module in _ROUTES:
         app.include_router(module.router)
     for kind in (SkerryError, RequestValidationError, DBAPIError, OSError, UnicodeError):
-        app.add_exception_handler(kind, _refuse)
-    app.add_middleware(_Door, context=context)
+        app.add_exception_handler(kind, refuse)
     return app
 
 
-async def _refuse(request: Request, error: Exception) -> Json:
+async def refuse(request: Request, error: Exception) -> Json:
     if isinstance(error, RequestValidationError):  # FastAPI's own reply would quote the secrets
         error = InvalidError(describe_faults(error.errors()))
     elif isinstance(error, UnicodeError):
@@ -44,20 +51,21 @@ async def _refuse(request: Request, error: Exception) -> Json:
     return Json({"error": described(error)}, status)
 
 
-class _Door:
-    """Counts requests, bounds their size, and gives way to a newer installed version."""
+class Door:
+    """Counts requests, and bounds their size. A personal server gives way to a newer version."""
 
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
+        self._gives_way = not context.control.services.accounts.is_team
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         context = self._context
-        version = dict(scope["headers"]).get(b"skerry-version", b"").decode("latin-1")
-        if is_newer(version, context.version) and not scope["path"].startswith("/v1/server"):
-            context.stopping.set()
+        if self._gives_way and not scope["path"].startswith("/v1/server"):
+            version = dict(scope["headers"]).get(b"skerry-version", b"").decode("latin-1")
+            if is_newer(version, context.version):
+                context.stopping.set()
         if context.stopping.is_set():
-            reply = Json({"error": "the server is stopping"}, GIVING_WAY, {"connection": "close"})
-            return await reply(scope, receive, send)
+            return await come_back("the server is stopping")(scope, receive, send)
         context.open_requests += 1
         try:
             is_upload = scope["path"].startswith(artifacts.UPLOADS)

@@ -11,3 +11,8 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, separators=(",", ":")).encode()
+
+
+def come_back(reason: str) -> Json:
+    """Clients repeat a request whose reply has `Retry-After`."""
+    return Json({"error": reason}, 503, {"retry-after": "1", "connection": "close"})

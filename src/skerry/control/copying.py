@@ -1,0 +1,68 @@
+"""A whole database, copied as it was at one moment, between SQLite and PostgreSQL."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from skerry.control import schema
+from skerry.control.database import version
+from skerry.control.records import Phase
+from skerry.control.schema.accounts import leader
+from skerry.model.errors import InvalidError
+from skerry.model.states import FINAL_STATES
+
+ROWS_AT_ONCE = 2000
+# Jobs that came after a backup may still be at their clusters, under names made of their ids.
+SKIPPED_IDS = 1_000_000
+
+
+@contextmanager
+def snapshot(engine: sa.Engine, name: str) -> Iterator[sa.Connection]:
+    """It holds up no server that writes meanwhile."""
+    with engine.connect() as connection:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        if not sa.inspect(connection).has_table(version.name):
+            raise InvalidError(f"{name} has nothing of Skerry's in it")
+        if connection.scalar(sa.select(version.c.version_num)) != schema.REVISION:
+            raise InvalidError(f"{name} is of another version of Skerry; use that version")
+        yield connection
+
+
+def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
+    """Into empty tables; returns how many rows each has."""
+    counts = {}
+    for table in (table for table in schema.metadata.sorted_tables if table is not leader):
+        counts[table.name] = 0
+        query = table.select().execution_options(yield_per=ROWS_AT_ONCE)
+        for rows in source.execute(query).mappings().partitions():
+            target.execute(table.insert().inline(), list(map(dict, rows)))
+            counts[table.name] += len(rows)
+        if target.dialect.name == "postgresql":
+            target.exec_driver_sql(f'ANALYZE "{table.name}"')
+            if (serial := table.autoincrement_column) is not None:
+                sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)
+                target.execute(sa.select(sa.func.setval(sequence, sa.func.max(serial))))
+    return counts
+
+
+def hold_unfinished(connection: sa.Connection) -> int:
+    """They may have run since the backup, so none starts again until someone says so."""
+    instances, submissions, jobs = schema.instances, schema.submissions, schema.jobs
+    last_job = schema.installation.c.last_job
+    connection.execute(schema.installation.update().values(last_job=last_job + SKIPPED_IDS))
+    is_live = instances.c.state.not_in(FINAL_STATES)
+    connection.execute(instances.update().where(is_live).values(is_held=True))
+    # Watched for, in place of launched: it is adopted if it is there, and lost if it is not.
+    intended = submissions.update().filter_by(phase=Phase.INTENDED)
+    connection.execute(intended.values(phase=Phase.SUBMITTED, is_inherited=True))
+    text = "restored from a backup, and may have run since: it starts anew only on `skerry release`"
+    note = {"at": time.time(), "kind": "restored", "text": text}
+    ids = connection.scalars(sa.select(jobs.c.id).where(jobs.c.state.not_in(FINAL_STATES))).all()
+    if ids:
+        connection.execute(schema.events.insert().inline(), [note | {"job": one} for one in ids])
+    return len(ids)

@@ -1,0 +1,1 @@
+"""What only a team's server has. A personal server loads none of it."""

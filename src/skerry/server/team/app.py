@@ -1,0 +1,24 @@
+"""The API with the routes that only a team has, the dashboard, and the guard before both."""
+
+from collections.abc import Callable
+
+from starlette.types import ASGIApp
+
+from skerry.server.app import Door, create_app
+from skerry.server.context import Context
+from skerry.server.dashboard.app import create_dashboard
+from skerry.server.team import accounts, metrics
+from skerry.server.team.guard import Guard
+
+
+def create_team_app(context: Context, count_standbys: Callable[[], int]) -> ASGIApp:
+    """Before the loop starts, so that no job is placed without its tenant's quota."""
+    services = context.control.services
+    for tenant in services.accounts.tenants:
+        accounts.tell_scheduler(context.control, tenant)
+    api = create_app(context)
+    api.include_router(accounts.router)
+    api.include_router(metrics.router)
+    api.state.metrics = measures = metrics.Metrics(context, count_standbys)
+    services.ledger.side_books.append(measures.count_ends)
+    return Door(Guard(api, create_dashboard(context), context, measures), context)
