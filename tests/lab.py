@@ -1,4 +1,4 @@
-"""Real engines on this machine. Labs that `make lab` has left running are used, and left running."""
+"""Real engines on this machine. A lab that `make lab` has started is used, and left running."""
 
 import os
 import shlex

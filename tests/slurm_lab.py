@@ -3,8 +3,12 @@
 A test module imports the fixtures `slurm_lab` and `slurm`.
 """
 
+import os
 import secrets
+import signal
 import subprocess
+import sys
+import sysconfig
 from contextlib import contextmanager
 from functools import cached_property
 from shlex import quote
@@ -13,6 +17,14 @@ import pytest
 
 from tests import lab
 from tests.driver import until
+
+# For labs of a single test: what takes Slurm minutes by default then takes seconds.
+BRISK = """\
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2
+SlurmdTimeout=12
+MessageTimeout=5
+KillWait=15
+"""
 
 
 class Slurm:
@@ -90,6 +102,33 @@ class Slurm:
         subprocess.run(["skopeo", "copy", "-q", "--dest-tls-verify=false", *places], check=True)
         return f"{self.registry}/{name}"
 
+    def shims(self, **scripts):
+        """An `init` under which these stand before Slurm's commands. $real is the real one."""
+        folder = self.lab.shared / f"{self.name}-bin"
+        folder.mkdir(exist_ok=True)
+        for name, script in scripts.items():
+            (folder / name).write_text(f"#!/bin/sh\nreal=/usr/bin/{name}\n{script}\n")
+            (folder / name).chmod(0o755)
+        return f"PATH=/mnt/shared/{folder.name}:$PATH"
+
+    def python(self):
+        """An `init` that gives jobs this Python and its packages, as a site's module would."""
+        packages = sysconfig.get_path("purelib")
+        for node in ("n1", "n2"):
+            for name, source in {"base": sys.base_prefix, "packages": packages}.items():
+                there = f"/mnt/python/{name}"
+                self.lab.on(node, f"[ -d {there} ] || mount --mkdir --bind {quote(source)} {there}")
+        python = f"/mnt/python/base/bin/python{sysconfig.get_python_version()}"
+        shims = self.shims(torchrun=f'exec {python} -m torch.distributed.run "$@"')
+        return (
+            f"{shims}; export PYTHONPATH=/mnt/python/packages LD_LIBRARY_PATH=/mnt/python/base/lib"
+        )
+
+    def kill(self, node):
+        """As a power cut would."""
+        pid = int((self.lab.folder / "pid" / node).read_text().split()[0])
+        os.kill(pid, signal.SIGKILL)
+
     def leftovers(self):
         """What a test that has ended its jobs should no longer find."""
         roots = [self.folder, self.host_folder("n1"), self.host_folder("n2")]
@@ -106,6 +145,14 @@ class Slurm:
             self.admin(f"scancel {job}")
 
 
+@contextmanager
+def own_lab(conf="", **options):
+    """For a test that fills a cluster, breaks it or changes its configuration."""
+    name = f"slurm-{secrets.token_hex(4)}"
+    with lab.running("slurm-up", name, SLURM_EXTRA=BRISK + conf, **options) as running:
+        yield Slurm(running)
+
+
 @pytest.fixture(scope="session")
 def slurm_lab():
     with lab.running("slurm-up", "slurm", APPTAINER="1") as running:
@@ -117,3 +164,9 @@ def slurm(slurm_lab):
     use = Slurm(slurm_lab)
     yield use
     use.close()
+
+
+@pytest.fixture
+def own_slurm():
+    with own_lab() as use:
+        yield use

@@ -1,3 +1,13 @@
-from tests.slurm_lab import slurm, slurm_lab
+import pytest
 
-__all__ = ["slurm", "slurm_lab"]
+from tests.slurm_lab import own_slurm, slurm, slurm_lab
+
+__all__ = ["own_slurm", "slurm", "slurm_lab"]
+
+
+@pytest.fixture(autouse=True)
+def labs_outlive_the_server(request):
+    """Fixtures end in reverse order, and a server's last act is to cancel its jobs at a lab."""
+    for name in ("slurm", "own_slurm", "place"):
+        if name in request.fixturenames:
+            request.getfixturevalue(name)

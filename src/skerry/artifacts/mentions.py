@@ -26,7 +26,7 @@ _FOLDER_VARIABLE = re.compile(r"\$\{?(SKERRY_WORKDIR|PWD)\}?\"?|\$\(pwd\)\"?")
 
 
 def named_by(script: str, entries: Sequence[Entry], read: Callable[[Entry], str]) -> list[Entry]:
-    """Scripts and requirement lists that it names are searched in turn. It errs towards too many."""
+    """Scripts and requirement lists that it names are searched too. It errs towards too many."""
     found: dict[str, Entry] = {}
     texts = [("", script)]
     while texts:

@@ -1,12 +1,17 @@
 """`skerry clusters` and its subcommands."""
 
-from collections.abc import Iterable
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 from skerry.cli.options import JOB_FILE, complete_cluster, connect
-from skerry.cli.terminal import json_option, print_json, print_table, say
+from skerry.cli.terminal import coloured, json_option, print_json, print_table, printable, say
+from skerry.client.api import Client
+from skerry.model.errors import InvalidError
 from skerry.model.units import format_size
 
 name_argument = click.argument("name", shell_complete=complete_cluster)
@@ -22,11 +27,87 @@ def clusters(ctx: click.Context, as_json: bool) -> None:
 
 
 @clusters.command()
-@click.argument("file", type=JOB_FILE)
+@click.argument("file", type=JOB_FILE, required=False)
+@click.option(
+    "--ssh",
+    "hosts",
+    multiple=True,
+    metavar="HOST",
+    help="A Slurm login node, or a plain host. Repeat it for several hosts.",
+)
+@click.option("--ssh-config", metavar="FILE", help="In place of ~/.ssh/config.")
+@click.option("--from-kubeconfig", is_flag=True, help="The current context of your kubeconfig.")
+@click.option("--context", metavar="NAME", help="Another context of it.")
+@click.option("--name", metavar="NAME", help="For the new cluster.")
+@click.option("--dry-run", is_flag=True, help="Print the entry, to edit and add as a file.")
 @json_option
-def add(file: str, as_json: bool) -> None:
-    """Add the clusters of a file, or update those of the same names."""
-    _show(connect().clusters.add_file(file), as_json)
+def add(
+    file: str | None,
+    hosts: tuple[str, ...],
+    ssh_config: str | None,
+    from_kubeconfig: bool,
+    context: str | None,
+    name: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Add the clusters of a file, or update those of the same names.
+
+    With --ssh or --from-kubeconfig, Skerry looks at the cluster and writes the entry itself.
+    """
+    if [bool(file), bool(hosts), from_kubeconfig].count(True) != 1:
+        raise click.UsageError("Give a FILE, or --ssh HOST, or --from-kubeconfig.")
+    if (ssh_config and not hosts) or (context and not from_kubeconfig):
+        raise click.UsageError(
+            "--ssh-config goes with --ssh, and --context with --from-kubeconfig."
+        )
+    client = connect()
+    if file:
+        if name or dry_run:
+            raise click.UsageError("--name and --dry-run do not go with a FILE.")
+        return _show(client.clusters.add_file(file), as_json)
+    entry = _from_ssh(client, hosts, ssh_config, name) if hosts else _from_kubeconfig(context)
+    entry["name"] = name or entry["name"]
+    if dry_run:
+        lines = [f"{key}: {json.dumps(value)}" for key, value in entry.items()]
+        return print_json(entry) if as_json else click.echo("\n".join(lines))
+    if any(view["name"] == entry["name"] and view["entry"] != entry for view in client.clusters):
+        raise InvalidError(f"there is a cluster {entry['name']!r} already; choose another --name")
+    return _show(client.clusters.add([entry]), as_json)
+
+
+@clusters.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_cluster)
+@json_option
+def check(names: tuple[str, ...], as_json: bool) -> None:
+    """Try each thing that a job will need, and say how to mend what fails."""
+    known, results = connect().clusters, {}
+    for name in names or [view["name"] for view in known]:
+        results[name] = known.check(name)
+        if not as_json:
+            click.secho(name, bold=True)
+            for finding in results[name]:
+                _show_finding(**finding)
+    if as_json:
+        print_json(results)
+    sys.exit(any(finding["problem"] for findings in results.values() for finding in findings))
+
+
+@clusters.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_cluster)
+def login(names: tuple[str, ...]) -> None:
+    """Open a cluster's shared ssh connection here, where you can type a password or a code.
+
+    With no name, for every cluster that is waiting for that.
+    """
+    known = connect().clusters
+    chosen = names or [view["name"] for view in known if "clusters login" in view["reason"]]
+    for name in chosen:
+        known.log_in(known.entry(name))
+        view = known.refresh(name)
+        say(f"{name} is {view['state']}{view['reason'] and ': '}{view['reason']}")
+    if not chosen:
+        say("no cluster is waiting for a login")
 
 
 @clusters.command()
@@ -52,6 +133,37 @@ def resume(name: str) -> None:
     """Send jobs to a drained cluster again."""
     connect().clusters.resume(name)
     say(f"{name} takes jobs again")
+
+
+def _from_ssh(
+    client: Client, hosts: Sequence[str], config: str | None, name: str | None
+) -> dict[str, Any]:
+    entry = {"name": name or _name_for(hosts[0]), "type": "ssh", "hosts": list(hosts)}
+    entry |= {"ssh_config": config} if config else {}
+    if client.connection.personal:
+        client.clusters.log_in(entry)
+    return client.clusters.suggest(entry)
+
+
+def _from_kubeconfig(context: str | None) -> dict[str, Any]:
+    raise InvalidError("write the cluster's entry in a file")
+
+
+def _name_for(host: str) -> str:
+    """`me@login2.hpc.example.org` is `hpc`."""
+    labels = host.rpartition("@")[2].split(".")
+    if labels[0].isdecimal():
+        return "host-" + "-".join(labels)
+    is_generic = len(labels) > 2 and labels[0].startswith(("login", "submit"))
+    return re.sub(r"[^A-Za-z0-9]+", "-", labels[is_generic]).strip("-") or "host"
+
+
+def _show_finding(what: str, problem: str, advice: str) -> None:
+    state = coloured("failed" if problem else "ok    ")
+    notes = [line for line in (*problem.splitlines(), advice) if line]
+    click.echo(f"  {state}  {printable(what)}")
+    for note in notes:
+        click.echo(f"            {printable(note)}")
 
 
 def _show(views: Iterable[dict[str, Any]], as_json: bool) -> None:

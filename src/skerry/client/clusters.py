@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from skerry.client.connection import Connection
 from skerry.client.drafts import read_text, shown_name
+from skerry.model.errors import SkerryError
 
 View = dict[str, Any]
 
@@ -30,6 +31,34 @@ class Clusters:
         """Entries with the keys of the cluster file. One replaces the cluster of its name."""
         anchored = [_anchored(entry, folder or Path.cwd()) for entry in entries]
         return list(self._connection.call("PUT", "/v1/clusters", anchored))
+
+    def entry(self, name: str) -> View:
+        """What it was added with."""
+        return dict(self.refresh(name)["entry"])
+
+    def refresh(self, name: str) -> View:
+        return dict(self._connection.call("POST", _path(name) + "/refresh"))
+
+    def check(self, name: str) -> list[View]:
+        """Try what a job will need. Each finding has `what`, and a `problem` if that failed."""
+        return list(self._connection.call("POST", _path(name) + "/check"))
+
+    def suggest(self, entry: View) -> View:
+        """The entry that suits the hosts of an ssh cluster's entry: they may be a login node."""
+        anchored = _anchored(entry, Path.cwd())
+        return dict(self._connection.call("POST", "/v1/cluster-suggestions", anchored))
+
+    def log_in(self, entry: View) -> list[str]:
+        """Open the shared connections that it lacks, at this terminal. Returns their hosts."""
+        anchored = _anchored(entry, Path.cwd())
+        commands = self._connection.call("POST", "/v1/cluster-logins", anchored)
+        if commands and not self._connection.personal:
+            lines = "".join(f"\n  {command[-1]}" for command in commands.values())
+            raise SkerryError(f"on the server's machine, as its user, run:{lines}")
+        for host, command in commands.items():
+            if os.spawnv(os.P_WAIT, command[0], command):
+                raise SkerryError(f"ssh could not sign in to {host}")
+        return list(commands)
 
     def remove(self, name: str, force: bool = False) -> None:
         self._connection.call("DELETE", _path(name), force=force)

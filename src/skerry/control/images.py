@@ -1,8 +1,9 @@
 """Images: a tag is pinned once, at submit, and the image is at a cluster before its job is."""
 
 import re
+import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -10,6 +11,8 @@ from typing import TypeVar
 from skerry.control.driver import Driver
 from skerry.control.fleet import Fleet
 from skerry.control.supplies import Delivery, Supply
+from skerry.engines.engine import Finding
+from skerry.model.cluster import Cluster
 from skerry.model.errors import NotFoundError, SkerryError, UnreachableError
 from skerry.model.images import Reference
 from skerry.model.job import Job, Role, Variant
@@ -78,8 +81,7 @@ class ImageSupply(Supply):
         return delivery.driver.engine.load_image(there)
 
     def _name_at(self, driver: Driver) -> str:
-        home = re.sub(r"^https?://", "", driver.cluster.registry or "").rstrip("/")
-        registry, _, folder = home.partition("/")
+        registry, _, folder = driver.cluster.registry_path.partition("/")
         if registry in ("", self._image.registry) or not self._image.digest:
             return self._reference
         repository = f"{folder}/{self._image.repository}".lstrip("/")
@@ -105,6 +107,25 @@ class ImageSupply(Supply):
             said = re.sub(r'^time=.*? msg="(.*)"$', r"\1", done.stderr.strip(), flags=re.M)
             is_outage = re.search(r"dial tcp|i/o timeout|connection reset", said)
             raise (UnreachableError if is_outage else ScriptError)(f"skopeo: {said}")
+
+
+def registry_findings(cluster: Cluster) -> Iterator[Finding]:
+    """For `skerry clusters check`."""
+    from skerry.control.registries import digest_of
+
+    if not cluster.registry:
+        return
+    trial = Reference.parse(f"{cluster.registry_path}/skerry-check")
+    problem = ""
+    try:
+        with suppress(NotFoundError):
+            digest_of(trial, bool(cluster.plain_registry))
+    except UnreachableError as error:
+        problem = "" if "answered 40" in str(error) else str(error)
+    advice = "a registry without TLS is written with http://"
+    yield Finding(f"{trial.registry} answers this machine", problem, advice)
+    problem = "" if shutil.which("skopeo") else "skopeo is not on the server's PATH"
+    yield Finding("images can be copied there", problem, "install skopeo")
 
 
 def _digest_of(image: Reference, drivers: Iterable[Driver]) -> str:

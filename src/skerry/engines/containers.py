@@ -70,7 +70,7 @@ class Runtime:
         return "apptainer" if self.name == "singularity" else self.name
 
     def script(self, launch: Launch, root: str, image: str) -> str:
-        """Runs its arguments in the image, from the work folder and with the wrapper's variables."""
+        """Runs its arguments in the image, in the work folder, with the wrapper's variables."""
         given = launch.slots[0].devices
         devices = _DEVICES[self.family].get(given.vendor) if given else ""
         if given and devices is None:

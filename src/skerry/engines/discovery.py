@@ -12,7 +12,8 @@ from skerry.model.room import Devices, Node, Room
 from skerry.sites.site import Site
 
 SCRIPT = """\
-echo "cpus $(unset OMP_NUM_THREADS OMP_THREAD_LIMIT; nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
+unset OMP_NUM_THREADS OMP_THREAD_LIMIT
+echo "cpus $(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
 awk '/^MemTotal:/ { printf "memory %.0f\\n", $2 * 1024 }' /proc/meminfo 2>/dev/null ||
     echo "memory $(sysctl -n hw.memsize)"
 for limit in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do

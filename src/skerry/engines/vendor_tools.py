@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 # A display or the driver takes a little of the memory, and a container hides others' processes.
 BUSY_MEMORY_SHARE = 0.15
@@ -49,7 +50,7 @@ def _nvidia(lines: Sequence[str], computing: Sequence[str]) -> Iterator[Device]:
 
 
 def _rocm(vendor: str, lines: Sequence[str]) -> Iterator[Device]:
-    """Lines like `GPU[0] : Card Series: AMD Instinct MI300X`. Hygon's begin `HCU[0]` or `DCU[0]`."""
+    """Lines like `GPU[0] : Card Series: AMD Instinct MI300X`. Hygon's begin with `HCU`."""
     facts: dict[int, dict[str, str]] = {}
     for line in lines:
         if fact := re.match(r"[A-Z]{3}\[([0-9]{1,4})\]\s*:([^:(]*)[^:]*:(.*)", line):
@@ -69,7 +70,7 @@ def _ascend(lines: Sequence[str]) -> Iterator[Device]:
     rows = [[cell.split() for cell in line.strip("|").split("|")] for line in lines]
     rows = [row for row in rows if len(row) >= 3 and row[0] and _is_number(row[0][0])]
     computing = [row[0] for row in rows if len(row) > 3]
-    for above, row in zip(rows, rows[1:], strict=False):
+    for above, row in pairwise(rows):
         match above, row:
             case [[card, name], [health], _], [[chip, *physical], [bus], figures] if ":" in bus:
                 used, _, total = " ".join(figures).rpartition("/")

@@ -168,10 +168,14 @@ class Cluster(Settings):
         return self.root or f"~/.skerry-sites/{self.name}/{host}".rstrip("/")
 
     @property
+    def registry_path(self) -> str:
+        return (self.registry or "").rpartition("://")[2].rstrip("/")
+
+    @property
     def plain_registry(self) -> str | None:
         """The host of its registry, if that speaks plain HTTP."""
-        scheme, _, rest = (self.registry or "").partition("://")
-        return rest.partition("/")[0] if scheme == "http" else None
+        is_plain = self.registry and self.registry.startswith("http://")
+        return self.registry_path.partition("/")[0] if is_plain else None
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)

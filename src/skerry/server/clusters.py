@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter
@@ -15,6 +16,8 @@ from skerry.model.errors import InvalidError
 from skerry.model.room import Room
 from skerry.server.context import Asked, Call
 from skerry.server.replies import Json
+
+SURVEY_PATIENCE = 30.0
 
 router = APIRouter(prefix="/v1")
 
@@ -39,16 +42,15 @@ def read_cluster_file(file: ClusterFile) -> Json:
 @router.get("/clusters")
 def listing(call: Asked) -> Json:
     call.control.fleet.refresh(FRESH_ENOUGH)
-    return Json(_views(call, call.control.fleet))
+    fleet, caller = call.control.fleet, call.caller
+    return Json(_views(call, fleet if caller.is_admin else fleet.seen_by(caller).values()))
 
 
 @router.put("/clusters")
 def put(call: Asked, entries: list[dict[str, Any]]) -> Json:
     """Add them, or change those of the same names."""
-    try:
-        clusters = list({c.name: c for c in map(Cluster.model_validate, entries)}.values())
-    except ValidationError as error:
-        raise InvalidError(describe_faults(error.errors())) from None
+    clusters = list({cluster.name: cluster for cluster in map(_validated, entries)}.values())
+    call.note(", ".join(cluster.name for cluster in clusters))
     call.control.put_clusters(clusters)
     return Json(_views(call, [call.control.fleet[cluster.name] for cluster in clusters]))
 
@@ -71,6 +73,58 @@ def resume(call: Asked, name: str) -> Json:
     return Json(_views(call, [call.control.fleet[name]])[0])
 
 
+@router.post("/clusters/{name}/refresh")
+def refresh(call: Asked, name: str) -> Json:
+    """Look at it now, however long that takes."""
+    driver = call.control.fleet[name]
+    driver.await_answer(SURVEY_PATIENCE)  # one that is under way may have begun too early
+    driver.ask(max_age=0)
+    driver.await_answer(SURVEY_PATIENCE)
+    return Json(_views(call, [driver])[0])
+
+
+@router.post("/clusters/{name}/check")
+def check(call: Asked, name: str) -> Json:
+    from skerry.control.images import registry_findings
+    from skerry.engines.checks import findings
+
+    driver = call.control.fleet[name]
+    found = [*findings(driver.engine), *registry_findings(driver.cluster)]
+    driver.ask(max_age=0)
+    return Json([asdict(one) | {"advice": one.problem and one.advice} for one in found])
+
+
+@router.post("/cluster-logins")
+def logins(call: Asked, entry: dict[str, Any]) -> Json:
+    """By host, the command that signs in to it from a terminal on the server's machine."""
+    from skerry.sites.ssh import SshSite
+
+    cluster = _validated(entry)
+    hosts = [cluster.ssh] if cluster.ssh else cluster.host_names
+    if not hosts:
+        raise InvalidError(f"{cluster.name} is not reached over ssh, so it needs no login")
+    sites = [SshSite(host, "~/", host, cluster.ssh_config, cluster.name) for host in hosts]
+    return Json({site.name: command for site in sites if (command := site.login_command())})
+
+
+@router.post("/cluster-suggestions")
+def suggest(call: Asked, entry: dict[str, Any]) -> Json:
+    """The entry that suits the hosts of an ssh cluster's entry."""
+    from skerry.engines.suggestion import suggested_entry
+
+    cluster = _validated(entry)
+    if cluster.type != "ssh":
+        raise InvalidError("give the entry of an ssh cluster")
+    return Json(suggested_entry(cluster))
+
+
+def _validated(entry: dict[str, Any]) -> Cluster:
+    try:
+        return Cluster.model_validate(entry)
+    except ValidationError as error:
+        raise InvalidError(describe_faults(error.errors())) from None
+
+
 def _views(call: Call, drivers: Iterable[Driver]) -> list[dict[str, Any]]:
     def view(driver: Driver) -> dict[str, Any]:
         state, reason = driver.health()
@@ -88,7 +142,8 @@ def _views(call: Call, drivers: Iterable[Driver]) -> list[dict[str, Any]]:
             "nodes": [
                 {"name": n.name, "total": _room([n.total]), "free": _room([n.free])} for n in nodes
             ],
-            "entry": driver.given.to_json(),
+            "image_runtime": driver.survey and driver.survey.image_runtime,
+            **({"entry": driver.given.to_json()} if call.caller.is_admin else {}),
         }
 
     return call.control.loop.call(lambda: [view(driver) for driver in drivers])

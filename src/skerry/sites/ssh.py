@@ -63,12 +63,18 @@ class SshSite(Site):
         return self._command(_SESSION, "-t" if tty else "-T", remote=remote)
 
     def login_command(self) -> list[str] | None:
-        """For a person's terminal, where ssh can ask for a password or a code. None if signed in."""
+        """For a person's terminal, where ssh can ask for a code. None if it is signed in."""
         if self._is_connected():
             return None
         self._socket.unlink(missing_ok=True)
         opening = join(self._command(_ATTENDED, "-MNf"))
         return ["/bin/sh", "-c", f"{opening} && rm -f {quote(str(self._refusal))}"]
+
+    def public_name(self) -> tuple[str, str, str]:
+        """The user, host and port behind the alias, which means nothing on another machine."""
+        done = subprocess.run(self._command((), "-G"), capture_output=True, text=True)
+        settings = dict(line.partition(" ")[::2] for line in done.stdout.splitlines())
+        return settings.get("user", ""), settings.get("hostname", ""), settings.get("port", "22")
 
     def _ensure_connection(self) -> None:
         with self._connecting:

@@ -110,7 +110,8 @@ class SlurmEngine(Engine):
         there = join([*wrapper.command(self._site, "beside", name), str(rank), *command])
         step = '--jobid="$job" --nodelist="$node" --overlap -N1 -n1 --cpu-bind=none --quiet'
         return self._site.terminal_command(
-            f"cd {quote(self._site.root)} && read -r job node <{folder_of(name)}/node.{rank} || exit\n"
+            f"cd {quote(self._site.root)} || exit\n"
+            f"read -r job node <{folder_of(name)}/node.{rank} || exit\n"
             f"{self._slurm.prelude}srun {step} {'--pty' if tty else '--unbuffered'} {there}",
             tty,
         )
