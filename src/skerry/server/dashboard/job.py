@@ -1,9 +1,11 @@
 """A job's page: what it is doing and why, and then one of several panels."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request
@@ -131,7 +133,7 @@ def _log(subject: _Subject, attempt: int | None, rank: int) -> Values:
 def _output(subject: _Subject, request: Request, path: str) -> Values:
     instance = subject.instance
     key = f"output {subject.position} {instance['state']} {len(instance['attempts'])}"
-    key += f" {instance['output'] and instance['output']['size']}"
+    key += f" {instance['output'] and instance['output']['size']} {quote(os.fsencode(path))}"
     if is_kept(request, key):
         return {"key": key, "is_kept": True}
     folder = outputs.folder(subject.call, subject.row.id, instance["replica"], path)

@@ -47,14 +47,15 @@ TEMPLATES.globals["here"] = _here
 TEMPLATES.filters |= {
     "ago": text.ago,
     "counted": counted,
+    "id_ranges": text.id_ranges,
     "lasted": text.lasted,
     "latency": format_latency,
     "number": text.number,
     "percent": text.percent,
+    "prose": text.prose,
     "query": _query,
     "resources": text.resources,
     "run_time": text.run_time,
-    "sentence": text.sentence,
     "size": format_size,
     "utc": lambda at: datetime.fromtimestamp(at, UTC),
 }

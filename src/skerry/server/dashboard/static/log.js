@@ -19,18 +19,31 @@ export class LogView {
     this.search.addEventListener("input", () => this.search.value || this.window || this.open());
     this.search.form.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.search.value ? this.find(this.search.value) : this.open();
+      this.restart();
     });
     panel.addEventListener("click", ({ target }) => {
       const go = target.closest("[data-go]")?.dataset.go;
-      if (go) this.open(go === "end" ? undefined : Number(go) || 0, go === "start" ? null : go);
+      if (go === "start") this.open(0);
+      else if (go === "end") this.open();
+      else if (go) this.open(Number(go), true);
     });
     this.follow();
   }
 
+  /** The page may have turned to another rank or attempt. */
+  sync() {
+    if (this.query === this.panel.dataset.query) return;
+    this.query = this.panel.dataset.query;
+    this.restart();
+  }
+
+  restart() {
+    return this.search.value ? this.find(this.search.value) : this.open();
+  }
+
   async follow() {
     while (this.panel.isConnected) {
-      await (this.isOpened ? this.extend() : this.open());
+      await (this.hasFailed && !this.window ? this.restart() : this.extend());
       await sleep(this.hasFailed ? 3 : 0.4);
       await inView();
     }
@@ -41,7 +54,6 @@ export class LogView {
     const turn = this.begin();
     const part = await this.fetch("", start === undefined ? {} : { start });
     if (!part || turn !== this.turn) return;
-    this.isOpened = true;
     this.window = { start: part.start };
     this.text.replaceChildren();
     this.append(part);
@@ -113,7 +125,6 @@ export class LogView {
   async find(wanted) {
     const turn = this.begin();
     this.text.replaceChildren();
-    this.isOpened = true;
     for (let end; end !== 0; ) {
       const part = await this.fetch("/matches", end ? { q: wanted, end } : { q: wanted });
       if (!part || turn !== this.turn) return;
@@ -129,9 +140,9 @@ export class LogView {
   }
 
   async fetch(path, query) {
-    const { log, query: chosen } = this.panel.dataset;
+    const url = `${this.panel.dataset.log}${path}?${this.query}&${new URLSearchParams(query)}`;
     try {
-      const part = await (await ask(`${log}${path}?${chosen}&${new URLSearchParams(query)}`)).json();
+      const part = await (await ask(url)).json();
       this.panel.querySelector("[data-size]").textContent = part.size_text;
       this.hasFailed = false;
       return part;
@@ -143,7 +154,6 @@ export class LogView {
 
   begin() {
     this.window = null;
-    this.isOpened = false;
     return ++this.turn;
   }
 

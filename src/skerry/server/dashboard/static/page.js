@@ -10,6 +10,9 @@ const clock = new Intl.DateTimeFormat(undefined, {
   hourCycle: "h23",
 });
 
+let asking = new AbortController();
+let going, typing;
+
 function localise(root) {
   for (const time of root.querySelectorAll("time")) {
     const text = clock.format(new Date(time.dateTime));
@@ -47,34 +50,52 @@ function morph(old, fresh) {
 
 function attachLog() {
   const panel = main.querySelector("[data-log]");
-  if (panel) panel.view ??= new LogView(panel);
+  if (panel) (panel.view ??= new LogView(panel)).sync();
 }
 
-async function refresh() {
-  const keeps = main.querySelector("[data-keep]")?.dataset.keep ?? "";
-  const headers = { "Skerry-Seen": main.dataset.mark, "Skerry-Keeps": keeps };
-  const html = await (await ask(location.href, { headers })).text();
-  const fresh = new DOMParser().parseFromString(html, "text/html");
-  localise(fresh);
-  morph(main, fresh.querySelector("main"));
-  document.title = fresh.title;
-  attachLog();
+/** With `waits`, the server answers once it has something new. */
+async function refresh(waits) {
+  asking.abort();
+  const { signal } = (asking = new AbortController());
+  const headers = {
+    "Skerry-Seen": waits ? main.dataset.mark : "",
+    "Skerry-Keeps": main.querySelector("[data-keep]")?.dataset.keep ?? "",
+  };
+  try {
+    const html = await (await ask(location.href, { headers, signal })).text();
+    const fresh = new DOMParser().parseFromString(html, "text/html");
+    localise(fresh);
+    morph(main, fresh.querySelector("main"));
+    document.title = fresh.title;
+    attachLog();
+    if (document.body.classList.contains("stale")) notice.textContent = "";
+    document.body.classList.remove("stale");
+  } catch (error) {
+    if (signal.aborted) return;
+    document.body.classList.add("stale");
+    notice.textContent = `This page is out of date: ${error.message}. Trying again…`;
+    await sleep(3);
+  }
 }
 
 async function stayFresh() {
   for (;;) {
     await sleep(0.3);
     await inView(60); // a tab in the background still keeps a personal server from leaving
-    try {
-      await refresh();
-      if (document.body.classList.contains("stale")) notice.textContent = "";
-      document.body.classList.remove("stale");
-    } catch (error) {
-      document.body.classList.add("stale");
-      notice.textContent = `This page is out of date: ${error.message}. Trying again…`;
-      await sleep(3);
-    }
+    await going;
+    await refresh(true);
   }
+}
+
+/** Another view of the same page: a tab, a rank, a filter. */
+function go(url, how = "pushState") {
+  history[how](null, "", url);
+  going = refresh(false);
+}
+
+function filter(form) {
+  const given = [...new FormData(form)].filter(([, value]) => value);
+  go(given.length ? `?${new URLSearchParams(given)}` : location.pathname, "replaceState");
 }
 
 async function post(button) {
@@ -88,11 +109,24 @@ async function post(button) {
   }
 }
 
-document.addEventListener("click", ({ target }) => {
-  const button = target.closest("button");
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("main a[href]");
+  const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+  if (link?.pathname === location.pathname && isPlain && !link.hash && !link.rel) {
+    event.preventDefault();
+    go(link.href);
+  }
+  const button = event.target.closest("button");
   if (button?.dataset.post) post(button);
   if (button?.dataset.opens) document.getElementById(button.dataset.opens).showModal();
 });
+
+document.addEventListener("input", ({ target: { form } }) => {
+  clearTimeout(typing);
+  if (form?.matches("[data-instant]")) typing = setTimeout(filter, 150, form);
+});
+
+addEventListener("popstate", () => location.hash || location.reload());
 
 document.addEventListener("keydown", (event) => {
   const search = main.querySelector("input[type=search]");
