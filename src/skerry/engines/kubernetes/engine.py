@@ -9,6 +9,7 @@ from skerry.engines.engine import Engine, Finding, Launch, Poll, RefusedError, S
 from skerry.engines.kubernetes import checks, images, manifests
 from skerry.engines.kubernetes.mirror import Mirror
 from skerry.engines.kubernetes.nodes import Amounts, Machine, Pool, occupant, surveyed
+from skerry.engines.kubernetes.objects import Objects
 from skerry.engines.kubernetes.tracker import Tracker
 from skerry.model.cluster import Cluster
 from skerry.model.errors import SkerryError, UnreachableError
@@ -32,6 +33,7 @@ class KubernetesEngine(Engine):
     def __init__(self, cluster: Cluster, wake: Callable[[bool], None]) -> None:
         super().__init__(cluster, wake)
         self.api = api = Api(cluster)
+        self.objects = Objects(api)
         self._site = KubernetesSite(cluster, api)
         self._tracker = Tracker(api, cluster.gang_timeout, self._tell_soon, self._fence)
         self._machines = Mirror(api, "/api/v1/nodes", Machine.of)

@@ -67,9 +67,9 @@ class Api:
             self._session = self._session or Session(self._cluster)
             return self._session
 
-    def path(self, resource: str, name: str = "") -> str:
-        """Of jobs, or of a core resource, in the cluster's namespace."""
-        group = "/apis/batch/v1" if resource == "jobs" else "/api/v1"
+    def path(self, resource: str, name: str = "", group: str = "") -> str:
+        """In the cluster's namespace. Jobs and core resources need no `group`."""
+        group = group or ("/apis/batch/v1" if resource == "jobs" else "/api/v1")
         parts = [group, "namespaces", quote(self.namespace, safe=""), resource]
         return "/".join([*parts, quote(name, safe="")] if name else parts)
 

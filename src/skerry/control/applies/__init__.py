@@ -1,0 +1,1 @@
+"""`skerry apply`: Kubernetes manifests, spread over clusters and kept as they were given."""
