@@ -177,9 +177,7 @@ def _show_users(views: list[View], as_json: bool) -> None:
 def _show_secret(token: View, as_json: bool) -> None:
     if as_json:
         return print_json(token)
-    say(
-        f"{token['user']} is {token['role']} with this token until {_day(token['expires_at'])}, shown once:"
-    )
+    say(f"for {token['user']}, as {token['role']}, until {_day(token['expires_at'])}; shown once:")
     return click.echo(token["token"])
 
 

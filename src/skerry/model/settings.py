@@ -27,6 +27,7 @@ class Webhook(Settings):
 
 class ServerSettings(Settings):
     collect_limit: Size = 10 * GIB  # a larger output stays at its cluster
+    store: Annotated[str, Field(pattern=r"^s3://[^/]")] | None = None  # or else in the home
     idle_exit: Duration = 600.0
     race: Annotated[int, Field(ge=1, le=16)] = 1
     log_limit: Size = GIB  # of one rank in one attempt; a longer log loses its middle

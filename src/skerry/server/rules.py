@@ -53,7 +53,15 @@ RULES: dict[str, Rule | None] = {
     # Files
     "GET /v1/trees/{digest}": _VIEWER,
     "POST /v1/trees": _MEMBER,
+    "POST /v1/trees/{digest}": _MEMBER,
     "POST /v1/packs": _MEMBER,
+    "GET /v1/datasets": _VIEWER,
+    "POST /v1/datasets": _member("add a dataset"),
+    "DELETE /v1/datasets/{name}": _member("remove a dataset"),
+    "POST /v1/datasets/{name}/stage": _member("stage a dataset"),
+    "GET /v1/transfers/{order}": _MEMBER,
+    "POST /v1/datasets/{name}/verify": _member("verify a dataset"),
+    "POST /v1/gc": _member("remove unused files"),
     # Clusters
     "GET /v1/clusters": _VIEWER,
     "POST /v1/cluster-files": _ADMIN,

@@ -61,7 +61,8 @@ class Options:
         bound, port = listener.getsockname()[:2]
         is_any = ipaddress.ip_address(bound).is_unspecified
         host = self.advertise or (socket.gethostname() if is_any else self.host)
-        return f"{'https' if self.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        host = f"[{host}]" if ":" in host else host
+        return f"{'https' if self.tls_cert else 'http'}://{host}:{port}"
 
     def host_names(self, url: str | None) -> frozenset[str]:
         names = [urlsplit(url or "").hostname, self.advertise, self.host, socket.gethostname()]

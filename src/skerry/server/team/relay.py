@@ -30,7 +30,8 @@ class Relay:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if any(name == RELAYED for name, _ in scope["headers"]):
             problem = "the leader's --advertise address leads to a standby"
-            return await come_back(problem)(scope, receive, send)
+            await come_back(problem)(scope, receive, send)
+            return
         exchange = _Exchange(scope, receive, send)
         passing = asyncio.create_task(exchange.pass_on(self._transport, self._url))
         watching = asyncio.create_task(exchange.await_hang_up())
