@@ -76,7 +76,7 @@ def test_a_member_keeps_its_room_while_its_files_come_and_its_cluster_is_away():
     submit(scheduler, service("gpu:8"))
     submit(scheduler, job("other"))
     assert submit(scheduler, member("m0", "gpu:8", needs=[model])) == ["stage m0 a"]
-    assert scheduler.explain("m0", 1).reason == "room is kept for it"
+    assert scheduler.explain("m0", 1).reason == "room is kept for it until its files are there"
     scheduler.set_cluster(cluster("a", unavailable="unreachable"))
     put(scheduler, "a", model)
     assert step(scheduler, 5000) == []

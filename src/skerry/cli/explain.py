@@ -1,6 +1,7 @@
 """`skerry explain`."""
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -29,25 +30,39 @@ def explain(
     if as_json:
         return print_json(explanations[0] if len(explanations) == 1 else explanations)
     for index, one in enumerate(explanations):
-        where = f" -> {one['cluster']}" if one["cluster"] else ""
-        click.echo(
-            "\n" * bool(index) + printable(f"{one['name']}{where}: {one['reason']}", keep="\n")
-        )
-        if one["verdicts"]:
+        click.echo("\n" * bool(index) + printable("\n".join(_summary(one)), keep="\n"))
+        if any(verdict["outlook"] != "never" for verdict in one["verdicts"]):
             click.echo()
-            header = ("CLUSTER", "VERDICT", "STARTS", "FILES", "WHY")
+            header = ("CLUSTER", "VERDICT", "STARTS", "TO MOVE", "FILES", "WHY")
             print_table(header, [_row(verdict) for verdict in one["verdicts"]], state_column=1)
     return None
 
 
+def _summary(explanation: dict[str, Any]) -> Iterator[str]:
+    name, cluster, reason = explanation["name"], explanation["cluster"], explanation["reason"]
+    if replicas := explanation.get("replicas"):
+        cluster = ", ".join(f"{count} on {each}" for each, count in replicas.items())
+    yield f"{name} -> {cluster}" if cluster else f"{name}: {reason}"
+    if cluster:
+        yield from (f"  {part}" for part in reason.split("; "))
+    for transfer in explanation.get("moving", ()):
+        sent = f"{format_size(transfer['sent'])} of {format_size(transfer['size'])}"
+        yield f"  {transfer['name']} is on its way to {transfer['cluster']}: {sent}"
+
+
 def _row(verdict: dict[str, Any]) -> tuple[str, ...]:
-    wait = verdict["starts_in"]
-    starts = "" if wait is None else "now" if wait < 0.05 else f"in {format_duration(wait)}"
-    files = ", ".join(map(_transfer, verdict["transfers"]))
-    return verdict["cluster"], verdict["outlook"], starts, files, verdict["reason"]
+    wait, transfers = verdict["starts_in"], verdict["transfers"]
+    starts = "" if wait is None else "now" if wait < 1 else f"in {format_duration(round(wait))}"
+    if verdict["outlook"] == "later" and starts == "now":
+        starts = "soon"
+    size = sum(transfer["bytes_to_move"] for transfer in transfers)
+    to_move = format_size(size) if size else ""
+    files = ", ".join(map(_transfer, transfers))
+    return verdict["cluster"], verdict["outlook"], starts, to_move, files, verdict["reason"]
 
 
 def _transfer(transfer: dict[str, Any]) -> str:
-    action = "there" if transfer["action"] == "none" else transfer["action"]
-    size = f" {format_size(transfer['bytes_to_move'])}" if transfer["bytes_to_move"] else ""
-    return f"{transfer['need']['name']}: {action}{size}"
+    action, name = transfer["action"], transfer["need"]["name"]
+    if action == "none":
+        return f"has {name}"
+    return f"{action} {name} ({route})" if (route := transfer.get("route")) else f"{action} {name}"

@@ -1,7 +1,7 @@
 """Between live jobs and the pure scheduler: it hears what happened, and its decisions are made."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from skerry.control import events as ev
@@ -10,7 +10,9 @@ from skerry.control.packing import Packing
 from skerry.control.records import Instance, Phase, Stop, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Copy, Staging
+from skerry.control.supplies import Supply
 from skerry.engines.engine import needs_rank_table
+from skerry.model.job import Job
 from skerry.model.units import format_duration
 from skerry.scheduler import (
     Decision,
@@ -36,7 +38,7 @@ class Placement:
         packing_of: Callable[[Instance], Packing],
     ) -> None:
         self.scheduler = Scheduler(race=services.settings.race)
-        self.staging = Staging(services, self.scheduler, tell)
+        self.staging = Staging(services, self.scheduler, tell, self._claims)
         self._services, self._fleet = services, services.fleet
         self._tell, self._packing_of = tell, packing_of
         self._known: dict[str, Instance] = {}  # those that the scheduler has, by key
@@ -142,6 +144,21 @@ class Placement:
             return self.scheduler.explain(self._bundle_of.get(instance, instance.key), time.time())
         return None
 
+    def explain_unsent(self, demand: Demand, spec: Job) -> Explanation:
+        """What `submit` would do with it now."""
+        now = time.time()
+        replicas = {name: count for name, count in spec.placement.assign.items() if count}
+        if not replicas and (spec.num_replicas > 1 or demand.strategy == "replicate"):
+            replicas = self.scheduler.divide(demand, spec.num_replicas, now) or {}
+        explanation = self.scheduler.explain(demand, now)
+        if refusal := self.scheduler.refusal(demand):
+            return replace(explanation, cluster=None, reason=refusal)
+        if not replicas:
+            return explanation
+        rule = "`assign`" if spec.placement.assign else f"the strategy `{demand.strategy}`"
+        most = max(replicas, key=replicas.__getitem__)
+        return Explanation(most, f"{rule} divides its replicas", explanation.verdicts, replicas)
+
     def holds(self, instance: Instance) -> bool:
         return instance.key in self._known
 
@@ -205,10 +222,10 @@ class Placement:
         match decision:
             case Stage():
                 self._tell(instance, ev.Placed(cluster, reason))
-                luggage = self._packing_of(instance).luggage(instance, cluster)
-                self.staging.want(instance, cluster, luggage.supplies)
+                self.staging.want(instance, cluster, self._supplies(instance, cluster))
             case Start():
                 self.staging.unwant(instance)
+                self.staging.use(cluster, self._supplies(instance, cluster))
                 self._tell(instance, ev.Dispatched(self._submission(instance, decision), reason))
             case Seat():
                 del self._bundle_of[instance]
@@ -220,6 +237,15 @@ class Placement:
                 self._tell(instance, ev.StopWanted(cluster, Stop.WITHDRAW, reason))
             case Preempt():
                 self._tell(instance, ev.StopWanted(cluster, Stop.PREEMPT, reason))
+
+    def _supplies(self, instance: Instance, cluster: str) -> list[Supply]:
+        return self._packing_of(instance).luggage(instance, cluster).supplies
+
+    def _claims(self, cluster: str) -> Iterator[tuple[Instance, list[Supply]]]:
+        """What the jobs that are placed, queued or running there need of it."""
+        for one in {*self._known.values(), *self._bundle_of, *self._pinned}:
+            if one.cluster == cluster or any(s.cluster == cluster for s in one.submissions):
+                yield one, self._supplies(one, cluster)
 
     def _submission(self, instance: Instance, start: Start) -> Submission:
         attempt = instance.open_attempt

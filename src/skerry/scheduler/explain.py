@@ -34,18 +34,21 @@ def explain(state: State, job: Job, now: float) -> Explanation:
         return Explanation(None, f"it waits for {' or '.join(down)}", ranked)
     best = verdicts[job.running] if job.running else ranked[0]
     if job.held and job.demand.key in state.jobs:
-        return Explanation((job.target or options[0].cluster).name, "it is held", ranked)
+        cluster = job.target or options[0].cluster
+        there = verdicts[cluster]
+        ranked = (there, *(each for each in ranked if each is not there))
+        return Explanation(cluster.name, "it is held until `skerry release`", ranked)
     if job.submissions or job.promise:
         return Explanation(best.cluster, best.reason, ranked)
-    return Explanation(best.cluster, _why(state, job, options, best, now), ranked)
+    return Explanation(best.cluster, _why(state, job, options, now), ranked)
 
 
-def _why(state: State, job: Job, options: list[Option], best: Verdict, now: float) -> str:
+def _why(state: State, job: Job, options: list[Option], now: float) -> str:
     if options[0].fit:
         return reason_for(job, options[0])
     if over := why_over(state, job, options[0].cluster, options[0].gang):
         return why_always_over(state, job) or over
-    parts = [f"{best.cluster} has {best.reason}"]
+    parts = [f"{options[0].cluster.name} has {_no_room(job, options[0])}"]
     if ahead := state.queue.ahead_of(job, now):
         parts.append(f"{counted(ahead, 'job')} ahead of it")
     if roomy := next((option for option in options if option.fit), None):
@@ -64,8 +67,8 @@ def _weighed(state: State, job: Job, option: Option) -> Verdict:
     if over := why_over(state, job, cluster, option.gang):
         return Verdict(cluster.name, "later", over, None, transfers)
     reason = "room now" if option.fit else _no_room(job, option)
-    if missing := sum(transfer.bytes_to_move for transfer in transfers):
-        reason += f", {format_size(missing)} to move in about {format_duration(option.files_in)}"
+    if option.files_in >= 1:
+        reason += f"; its files take about {format_duration(option.files_in)}"
     outlook = "now" if option.fit else "later"
     return Verdict(cluster.name, outlook, reason, option.starts_in, transfers)  # type: ignore[arg-type]
 
@@ -103,7 +106,8 @@ def _promised(state: State, job: Job, cluster: Cluster, now: float) -> Verdict:
         reason = f"it waits for {counted(len(job.victims), 'preempted job')} to stop"
         return Verdict(cluster.name, "later", reason, None, transfers)
     seconds, _ = state.files.fetch(job.needs_on(cluster), cluster.name, now)
-    return Verdict(cluster.name, "now", "room is kept for it", seconds, transfers)
+    until = " until its files are there" if seconds else ""
+    return Verdict(cluster.name, "now", f"room is kept for it{until}", seconds, transfers)
 
 
 def _ruled_out(job: Job, cluster: Cluster) -> Verdict:
