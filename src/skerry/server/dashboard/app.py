@@ -43,7 +43,7 @@ _HEADERS = {
 
 
 def create_dashboard(context: Context) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(title="Skerry", openapi_url=None)
     app.state.context = context
     for page in (overview, job_list, job):
         app.include_router(page.router, dependencies=[Depends(await_change)])

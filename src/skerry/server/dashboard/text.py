@@ -12,15 +12,10 @@ from skerry.model.units import counted, format_duration
 
 # What a terminal would obey, what turns text around, and bytes that were not UTF-8.
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_CONTROL_PICTURES = 0x2400
 
 
 def visible(text: str) -> str:
-    def shown(found: re.Match[str]) -> str:
-        char = found[0]
-        return chr(_CONTROL_PICTURES + ord(char)) if char < " " else ascii(char)[1:-1]
-
-    return _UNSEEN.sub(shown, text)
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def lasted(seconds: float) -> str:
@@ -44,7 +39,7 @@ def percent(part: float, whole: float) -> str:
 
 def prose(text: str) -> Markup:
     """Skerry's messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(visible(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(text)))))
 
 
 def id_ranges(ids: Sequence[int]) -> str:

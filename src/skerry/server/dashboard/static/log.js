@@ -6,7 +6,7 @@ const MOST_LINES = 4000;
 const MOST_MATCHES = 1000;
 const MOST_BEHIND = 256 * 1024; // bytes; a follower that is further back jumps to the end
 const NEAR = 400; // pixels
-const ESCAPE = /(␛\[[0-9;?]*[A-Za-z]|[␀-␟])/;
+const ESCAPE = /(\\x1b\[[0-9;?]*[A-Za-z])/;
 
 export class LogView {
   constructor(panel) {
