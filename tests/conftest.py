@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.driver")
+pytest_plugins = ["tests.team_fixtures"]
+pytest.register_assert_rewrite("tests.team_driver", "tests.driver")
 
 from tests.driver import Skerry  # noqa: E402
 

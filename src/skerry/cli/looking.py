@@ -10,6 +10,7 @@ from skerry.cli.options import connect, job_argument, jobs_argument, replica_opt
 from skerry.cli.streaming import LogPrinter, ending, show
 from skerry.cli.terminal import json_option, print_json, print_table, say
 from skerry.client.values import Status
+from skerry.model.errors import SkerryError
 from skerry.model.states import State
 from skerry.model.units import counted, format_duration, format_size
 
@@ -58,7 +59,14 @@ def jobs(
 @json_option
 def status(job: str, replica: int | None, as_json: bool) -> None:
     """Show a job: where it is, why, and what has happened to it."""
-    found = connect().job(job).status(replica)
+    try:
+        found = connect().job(job).status(replica)
+    except SkerryError:
+        from skerry.cli.applying import show_if_applied
+
+        if show_if_applied(job, as_json):
+            return None
+        raise
     if as_json:
         return print_json(found.to_json())
     facts: list[tuple[str, object]] = [

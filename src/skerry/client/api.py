@@ -16,6 +16,7 @@ from skerry.home import Home
 from skerry.model.errors import InvalidError, SkerryError, UnreachableError
 
 if TYPE_CHECKING:
+    from skerry.client.applies import Applies
     from skerry.client.clusters import Clusters
     from skerry.client.forwarding import Forwarder
     from skerry.client.submission import Submission
@@ -152,6 +153,12 @@ class Client:
 
     def profile(self, job: str) -> dict[str, Any]:
         return self.job(job).profile()
+
+    @property
+    def applies(self) -> "Applies":
+        from skerry.client.applies import Applies
+
+        return Applies(self.connection)
 
     @property
     def clusters(self) -> "Clusters":

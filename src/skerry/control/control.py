@@ -1,7 +1,6 @@
 """What the API may ask of the server. Any thread may call it; changes go through the loop."""
 
 import threading
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from skerry.control import events as ev
 from skerry.control.admission import Admission, Draft, secrets_of
+from skerry.control.applies.applies import Applies
 from skerry.control.database import Database
 from skerry.control.driver import Driver
 from skerry.control.packing import Packing
@@ -45,6 +45,7 @@ class Control:
         self.scheduler = self.queue.placement.scheduler
         self.running = Running(self.queue.jobs, self.fleet)
         self.visits = Visits(services, self.running)
+        self.applies = Applies(services)
         self._submitting = threading.Lock()
 
     def start(self) -> None:
@@ -60,9 +61,12 @@ class Control:
             self.scheduler.learn(demand, run_time)
         self._take_on(self.services.ledger.unsettled())
         self.loop.start(self.queue)
+        self.applies.open()
 
     @property
     def is_idle(self) -> bool:
+        if self.applies.reconciler.is_busy:
+            return False
         return not self.queue.jobs and not self.queue.placement.staging.is_busy
 
     def submit(
@@ -148,9 +152,10 @@ class Control:
     def explain_file(
         self, caller: Caller, drafts: Sequence[Draft], unsent: Mapping[str, int]
     ) -> list[View]:
-        packings = Admission(self.services, caller, drafts, unsent).packings()
+        admission = Admission(self.services, caller, drafts, unsent)
+        packings = admission.packings()
         self.fleet.refresh(FRESH_ENOUGH, patience=10)
-        return self.loop.call(lambda: [self._explained(packing) for packing in packings])
+        return self.loop.call(lambda: list(map(self._explained, admission.jobs, packings)))
 
     def explain_job(self, job_id: int, replica: int | None = None) -> View | None:
         """None once the scheduler has nothing more to do with it."""
@@ -259,8 +264,8 @@ class Control:
         for job in jobs:
             self.queue.take_on(job)
 
-    def _explained(self, packing: Packing) -> View:
-        explanation = self.scheduler.explain(packing.demand, time.time())
+    def _explained(self, job: JobRecord, packing: Packing) -> View:
+        explanation = self.queue.placement.explain_unsent(packing.demand, job.spec)
         return asdict(explanation) | {"name": packing.demand.name, "moving": []}
 
     def _cluster_changed(self, driver: Driver) -> None:

@@ -31,6 +31,7 @@ class Driver:
         self.cluster = cluster = given.model_copy(update={"root": given.root or default_root})
         self.name = cluster.name
         self.is_draining = False
+        self.is_shared = False  # on a team's server, where its entry says whom it serves
         self.survey = last_survey
         self.seen_at = 0.0
         self.asked_at = 0.0
@@ -103,7 +104,7 @@ class Driver:
         if not unavailable and self.is_stale(now):
             unavailable = "it has not said lately how much room it has"
         survey, limits = self.survey, self.cluster.limits
-        return ClusterView(
+        view = ClusterView(
             self.name,
             survey.nodes if survey else None,
             self.seen_at,
@@ -116,6 +117,11 @@ class Driver:
             runs_images=bool(survey.image_runtime) if survey else True,
             needs_image=self.cluster.type == "kubernetes" and not self.cluster.default_image,
         )
+        if not self.is_shared:
+            return view
+        tenants, users = frozenset(self.given.tenants), frozenset(self.given.users)
+        takes_secrets = self.given.allow_secrets or len(users) == 1
+        return replace(view, tenants=tenants, users=users or None, takes_secrets=takes_secrets)
 
     def site(self, name: str) -> Site | None:
         return next((site for site in self.engine.sites if site.name == name), None)

@@ -80,5 +80,5 @@ def _time_for_others(instance: Instance) -> float:
 
 
 def _entry_name(instance: Instance, submission: str) -> str:
-    """The same for all its attempts."""
-    return submission.rsplit("-", 2)[0]
+    """The same for all instances and attempts of one replica's entry role."""
+    return f"{submission.rsplit('-', 3)[0]}-{instance.replica.number}"

@@ -199,7 +199,7 @@ class Queue:
         job, services = instance.job, self._services
         progress = self._progress[job.id]
         if instance.role not in progress.packings:
-            packing = Packing(job.as_role(instance.role), services.catalogue, services.outputs)
+            packing = Packing(job.as_role(instance.role), services)
             progress.packings[instance.role] = packing
         return progress.packings[instance.role]
 

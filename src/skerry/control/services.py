@@ -39,7 +39,7 @@ class Services:
         self.vault = Vault(home / "secrets.key")
         self.catalogue = Catalogue(database, home / "artifacts")
         self.fleet = Fleet(database, home / "sites", on_cluster_change, is_team)
-        self.logs = Logs(home / "logs", database, self.fleet, self.vault)
+        self.logs = Logs(home / "logs", database, self.fleet, self.vault, settings.log_limit)
         self.outputs = Outputs(
             database, self.catalogue, self.fleet, self.ledger.installation, settings.collect_limit
         )

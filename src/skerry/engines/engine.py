@@ -149,6 +149,10 @@ class Engine(ABC):
         """Make the image ready to run here, holding no accelerator; returns `Launch.image`."""
         raise RefusedError(f"{self.cluster.name} cannot run images")
 
+    def has_image(self, site: Site, reference: str) -> bool:
+        """Whether what `load_image` made is still there: scratch space gets purged."""
+        return True
+
     def forget(self, name: str) -> None:  # noqa: B027 - most engines keep nothing
         """Remove what the engine still keeps of a submission that has ended."""
 

@@ -36,11 +36,13 @@ class LocalEngine(HostsEngine):
         return [self._site]
 
     def survey(self) -> Survey:
-        script = discovery.SCRIPT + ("" if self.cluster.nodes else discovery.NVIDIA_SCRIPT)
-        host = discovery.Host.parse(self._site.run(script))
+        host = discovery.Host.at(self._site, with_devices=not self.cluster.nodes)
         declared = tuple(map(host.declared, self.cluster.nodes))
         nodes = declared or (host.discovered(socket.gethostname()),)
-        return Survey(nodes, free_disk=host.room.disk, is_static=not host.gpus)
+        runtime = self.images.runtime_name(self._site)
+        return Survey(
+            nodes, image_runtime=runtime, free_disk=host.room.disk, is_static=not host.gpus
+        )
 
     def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:
         return SocketChannel.to(address, port)

@@ -1,5 +1,6 @@
 """The files that the launch wrapper reads, as text. Users' values are quoted, so they stay text."""
 
+import posixpath
 import zlib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -48,9 +49,9 @@ skerry_after_setup
 """
 
 
-_PREFER_BASH = (
-    """[ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"\n"""
-)
+_PREFER_BASH = """\
+[ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"
+"""
 
 _STOP_VISIT = """\
 for environ in /proc/[0-9]*/environ; do
@@ -170,7 +171,7 @@ def _variables(launch: Launch, cluster: Cluster, root: str) -> dict[str, str]:
         "SKERRY_NUM_ACCELERATORS": str(count),
         "SKERRY_CLUSTER": cluster.name,
         "SKERRY_PROFILE_DIR": f"{root}/{launch.folder}/profile",
-        **{name: f"{root}/{path}" for name, path in launch.paths.items()},
+        **{name: posixpath.join(root, path) for name, path in launch.paths.items()},
         **launch.variables,
         **cluster.envs,
         **launch.job.envs,

@@ -21,6 +21,10 @@ class Null(str):
     """A bare `null`, `~` or nothing: absent as a setting, but text as a variable's value."""
 
 
+class Plain(str):
+    """Written without quotes, so a Kubernetes manifest may mean a number or a boolean by it."""
+
+
 class Mapping(dict[str, Any]):
     def __init__(self, line: int) -> None:
         super().__init__()
@@ -102,7 +106,8 @@ class _Builder:
             value = self._sequence(depth)
         else:
             is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            value = Null(event.value) if is_null else str(event.value)
+            is_text = event.style or event.tag == "tag:yaml.org,2002:str"
+            value = (Null if is_null else str if is_text else Plain)(event.value)
         self._weigh(event, 1 + len(value) // 64)
         if event.anchor:
             self._anchors[event.anchor] = value, self._weight - before

@@ -1,5 +1,6 @@
 """A pipe to a site: to one `sh` there, or to a port."""
 
+import fcntl
 import os
 import select
 import signal
@@ -58,6 +59,9 @@ class ProcessChannel:
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
         os.set_blocking(self._input.fileno(), False)
+        for pipe in (self._input, self._output):  # so that both ends of a transfer keep busy
+            with suppress(AttributeError, OSError):  # Linux alone, and up to a user's quota
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, READ_SIZE)
 
     def send(self, data: bytes, patience: float) -> None:
         rest = memoryview(data)

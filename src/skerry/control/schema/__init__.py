@@ -1,6 +1,7 @@
 """The tables. A change needs a migration in migrations/versions, and a new `REVISION`."""
 
 from skerry.control.schema.accounts import tenants, users
+from skerry.control.schema.applies import applied_objects
 from skerry.control.schema.base import metadata
 from skerry.control.schema.dashboard import visits
 from skerry.control.schema.files import blobs, copies, trees
@@ -18,6 +19,7 @@ from skerry.control.schema.work import (
 
 __all__ = [
     "REVISION",
+    "applied_objects",
     "attempts",
     "batches",
     "blobs",

@@ -1,0 +1,113 @@
+"""The state machine, against engines that do anything that a real one may, in any order."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skerry.control import events as ev
+from skerry.control import machine
+from skerry.control.machine import Action
+from skerry.control.records import JobRecord, Phase, Replica, Stop, Submission
+from skerry.model.job import Job
+from skerry.model.room import Slot
+from skerry.model.states import Cause, Outcome, State
+
+NOT_STARTED = Outcome(Cause.NOT_STARTED)
+ENDS = [
+    Outcome(Cause.EXIT, "", 0),
+    Outcome(Cause.EXIT, "", 1),
+    *map(Outcome, (Cause.LOST, Cause.PAUSED, Cause.CRASH, Cause.STOPPED, Cause.TIME_LIMIT)),
+]
+
+
+class World:
+    def __init__(self, retries, races):
+        job = JobRecord(1, "tenant", "user", Job(run="x", retries=retries), 0)
+        job.add_replica(Replica(0, {}), is_held=False)
+        self.instance, self.races = job.instances[0], races
+        self.gates = {}  # whoever writes one first decides
+        self.running, self.starts = set(), []
+
+    def tell(self, event):
+        was = self.instance.state
+        machine.apply(self.instance, event, 1.0)
+        assert self.instance.state is was or not was.is_final
+        assert not (self.instance.state.is_final and self.running)
+
+    def wishes(self):
+        """What the scheduler and the user may do now."""
+        instance = self.instance
+        if instance.state.is_final:
+            return
+        yield lambda: self.tell(ev.Cancelled("by the user"))
+        attempt = instance.open_attempt
+        standing = [one for one in instance.submissions if one.counts]
+        is_decided = attempt and (attempt.outcome or any(one.gate for one in standing))
+        for cluster in "ab":
+            if any(one.cluster == cluster for one in standing):
+                for stop in (Stop.WITHDRAW, Stop.PREEMPT):
+                    yield lambda c=cluster, s=stop: self.tell(ev.StopWanted(c, s, ""))
+            elif not (instance.is_cancelled or is_decided) and (self.races or not standing):
+                new = Submission(str(len(instance.submissions)), cluster, (Slot(""),), self.races)
+                yield from [lambda new=new: self.tell(ev.Dispatched(new, ""))] * 4
+
+    def duties(self):
+        """What is bound to happen sooner or later."""
+        for one in self.instance.submissions:
+            if action := machine.owed(self.instance, one):
+                yield lambda one=one, action=action: self.tell(self.carry_out(one, action))
+            if one.phase is not Phase.SUBMITTED:
+                continue
+            if one in self.running:
+                yield from (lambda one=one, end=end: self.end(one, end) for end in ENDS)
+            elif self.gates.get(one) == "open" or not (self.races or one in self.gates):
+                yield lambda one=one: self.begin(one)
+            elif not (one.gate or one.stop):
+                yield lambda one=one: self.tell(ev.Arrived(one, "open"))
+
+    def carry_out(self, one, action):
+        match action:
+            case Action.LAUNCH:
+                return ev.Submitted(one, "")
+            case Action.OPEN_GATE:
+                self.gates.setdefault(one, "open")
+                return ev.GateOpened(one)
+            case Action.STOP if self.gates.setdefault(one, "closed") == "closed":
+                return ev.Ended(one, NOT_STARTED)
+            case Action.STOP:
+                return ev.WithdrawnTooLate(one) if one.stop is Stop.WITHDRAW else ev.StopSent(one)
+            case Action.COLLECT:
+                return ev.Collected(one, None)
+        return ev.Tidied(one, self.instance.state.is_final)
+
+    def begin(self, one):
+        assert not self.running, "two copies at once"
+        self.gates[one] = "open"
+        self.running.add(one)
+        self.starts.append(len(self.instance.attempts))
+        self.tell(ev.Began(one, 1.0))
+
+    def end(self, one, outcome):
+        self.running.remove(one)
+        self.tell(ev.Ended(one, outcome))
+
+    def restart_server(self):
+        for one in self.instance.submissions:
+            one.gate_sent = one.stop_sent = False
+
+
+@settings(max_examples=500)
+@given(st.integers(0, 2), st.booleans(), st.lists(st.integers(0, 1000), min_size=10, max_size=80))
+def test_no_attempt_runs_twice_and_a_cancel_leaves_nothing(retries, races, choices):
+    world = World(retries, races)
+    for choice in choices:
+        steps = [world.restart_server, *world.wishes(), *list(world.duties()) * 4]
+        steps[choice % len(steps)]()
+    assert len(world.starts) == len(set(world.starts))
+    assert world.instance.failures <= retries + 1
+
+    world.tell(ev.Cancelled("at last"))
+    for _ in range(200):
+        next(world.duties(), lambda: None)()
+    assert world.instance.is_settled
+    if world.instance.state is State.SUCCEEDED:
+        assert world.instance.attempts[-1].outcome.is_success
