@@ -9,6 +9,7 @@ import click
 from skerry.cli.options import JOB_FILE, complete_cluster, connect
 from skerry.cli.terminal import json_option, print_json, print_table, say
 from skerry.client.applies import SUFFIXES, View, name_of
+from skerry.model.errors import InvalidError
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -89,6 +90,16 @@ def delete(name: str, as_json: bool) -> None:
     view = connect().applies.delete(_named(name))
     show(view, as_json)
     raise SystemExit(view["state"] == "failed")
+
+
+def show_if_applied(name: str, as_json: bool) -> bool:
+    """For `skerry status`, where no job has the name."""
+    try:
+        view = connect().applies.status(name)
+    except InvalidError:
+        return False
+    show(view, as_json)
+    return True
 
 
 def show(view: View, as_json: bool, verdict: str = "") -> None:

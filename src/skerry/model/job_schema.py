@@ -4,6 +4,7 @@ An editor types YAML's scalars and Skerry reads them as text, so `name: 7` and `
 to pass here too.
 """
 
+import re
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -67,9 +68,9 @@ _HELP = {
 def job_schema() -> Schema:
     schema = Job.model_json_schema(schema_generator=_AsTyped)
     # Keys in another case are Skerry's to judge: they may be the one that is asked for here.
-    has_script = [{"required": [key]} for key in ("run", "roles", "kind")]
+    has_script: list[Schema] = [{"required": [key]} for key in ("run", "roles", "kind")]
     has_script.append({"not": {"propertyNames": {"pattern": "^[a-z_]+$"}}})
-    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Skerry job file"}
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Skerry job file"}
     return head | schema | {"description": "One job for `skerry run`.", "anyOf": has_script}
 
 
@@ -88,8 +89,8 @@ class _AsTyped(GenerateJsonSchema):
 
     def dict_schema(self, schema: core.DictSchema) -> Schema:
         values = self.generate_inner(schema["values_schema"])
-        if values.get("type") == _TEXT:  # `A: null` reaches the job as that word
-            values = values | {"type": [*_TEXT, "null"]}
+        if any(one.get("type") == _TEXT for one in values.get("anyOf", [values])):
+            values = _or_empty(values)  # `A: null` reaches the job as that word
         return {"type": "object", "additionalProperties": values}
 
     def nullable_schema(self, schema: core.NullableSchema) -> Schema:
@@ -100,12 +101,15 @@ class _AsTyped(GenerateJsonSchema):
         if function is Listed.func:
             return {"anyOf": [inner, {"type": _TEXT}]}
         if function is AnyCase.func:
-            return {"anyOf": [inner, {"type": "string", "pattern": _any_case(*inner["enum"])}]}
+            words = inner.get("enum") or [inner["const"]]
+            return {"anyOf": [{"enum": words}, {"type": "string", "pattern": _any_case(*words)}]}
         return inner
 
     def function_plain_schema(self, schema: core.PlainValidatorFunctionSchema) -> Schema:
-        inner = super().function_plain_schema(schema)
-        return inner if "anyOf" in inner else {"type": ["string", "number"]}
+        """Sizes, durations and accelerators, which have parsers of their own."""
+        forms = super().function_plain_schema(schema).get("anyOf", ())
+        nested = [form["type"] for form in forms if form["type"] in ("array", "object")]
+        return {"type": [*_TEXT, *nested]}
 
     def default_schema(self, schema: core.WithDefaultSchema) -> Schema:
         inner, default = self.generate_inner(schema["schema"]), schema.get("default")
@@ -142,14 +146,5 @@ def _or_empty(schema: Schema) -> Schema:
 
 def _any_case(*words: str) -> str:
     """JSON Schema's patterns have no flag for it."""
-
-    def of(letter: str) -> str:
-        return (
-            "[-_ ]"
-            if letter == "_"
-            else f"[{letter}{letter.upper()}]"
-            if letter.isalpha()
-            else letter
-        )
-
-    return f"^({'|'.join(''.join(map(of, word)) for word in words)})$"
+    patterns = [re.sub("[a-z]", lambda m: f"[{m[0]}{m[0].upper()}]", word) for word in words]
+    return f"^({'|'.join(patterns).replace('_', '[-_ ]')})$"

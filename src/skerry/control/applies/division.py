@@ -116,7 +116,7 @@ def gaps(manifests: Sequence[Manifest], plan: Mapping[str, Shares]) -> list[str]
     """Where a Service will have nothing behind it."""
     clusters = {name for shares in plan.values() for name in shares}
     return [
-        f"{shown(one.key)} has no replica on {', '.join(lacking)}, and Services do not span clusters"
+        f"{shown(one.key)} has no replica on {', '.join(lacking)}, where no Service reaches it"
         for one in manifests
         if (lacking := sorted(clusters - plan[one.key].keys()))
     ]
