@@ -111,7 +111,8 @@ def copy_first_job(url, count):
                 columns = ", ".join(f'"{name}"' for name in names)
                 database.execute(
                     f"INSERT INTO {table.name} ({columns}) SELECT {values}"
-                    f" FROM generate_series(2, {count + 1}) n, {table.name} WHERE {key} = 1 ORDER BY n"
+                    f" FROM generate_series(2, {count + 1}) n, {table.name}"
+                    f" WHERE {key} = 1 ORDER BY n"
                 )
         database.execute(f"UPDATE installation SET last_job = {count + 1}")
         database.execute("VACUUM ANALYZE")
@@ -121,6 +122,10 @@ def copy_first_job(url, count):
 def submit(team, jobs, size, clients):
     """Seconds until all are accepted. Bare sockets leave the most of the machine to the server."""
     left = iter(range(0, jobs, size))
+    start_of_request = (
+        "POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        f"Authorization: Bearer {team.token}\r\n"
+    )
 
     async def client():
         reader, writer = await asyncio.open_connection("127.0.0.1", team.server.port)
@@ -130,10 +135,7 @@ def submit(team, jobs, size, clients):
                 for n in range(start, min(start + size, jobs))
             ]
             body = json.dumps({"key": os.urandom(16).hex(), "jobs": [{"spec": s} for s in specs]})
-            writer.write(
-                f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {team.token}\r\n"
-                f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-            )
+            writer.write(f"{start_of_request}Content-Length: {len(body)}\r\n\r\n{body}".encode())
             head = await reader.readuntil(b"\r\n\r\n")
             reply = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
             assert len(json.loads(reply).get("ids", ())) == len(specs), reply

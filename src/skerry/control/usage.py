@@ -16,8 +16,7 @@ HOUR = 3600.0
 
 def record(fleet: Fleet, connection: sa.Connection, changes: Changes) -> None:
     """In the transaction that records an attempt's start or end."""
-    rows = [row for instance in changes.instances for row in _rows(fleet, instance)]
-    if rows:
+    if rows := [row for instance in changes.instances for row in _rows(fleet, instance)]:
         connection.execute(upsert(usage, "ended_at"), rows)
 
 

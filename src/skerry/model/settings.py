@@ -29,6 +29,8 @@ class ServerSettings(Settings):
     collect_limit: Size = 10 * GIB  # a larger output stays at its cluster
     store: Annotated[str, Field(pattern=r"^s3://[^/]")] | None = None  # or else in the home
     idle_exit: Duration = 600.0
+    headroom_factor: Annotated[float, Field(ge=1, le=1000)] = 1.5
+    charge_per_gb: Duration = 20.0  # the wait that moving a gigabyte has to save
     race: Annotated[int, Field(ge=1, le=16)] = 1
     log_limit: Size = GIB  # of one rank in one attempt; a longer log loses its middle
     keep_jobs: Duration | None = None  # after their end; for good if left out

@@ -14,12 +14,22 @@ from skerry.model.documents import describe_faults
 from skerry.model.errors import InvalidError, SkerryError
 from skerry.model.limits import MAX_REQUEST_BYTES
 from skerry.model.units import format_size
-from skerry.server import artifacts, clusters, follow, jobs, lifecycle, submits, tunnels, usage
+from skerry.server import (
+    applies,
+    artifacts,
+    clusters,
+    follow,
+    jobs,
+    lifecycle,
+    submits,
+    tunnels,
+    usage,
+)
 from skerry.server.context import Context, admit
 from skerry.server.dashboard import links
 from skerry.server.replies import Json, come_back
 
-_ROUTES = (jobs, submits, follow, artifacts, clusters, tunnels, usage, lifecycle, links)
+_ROUTES = (applies, jobs, submits, follow, artifacts, clusters, tunnels, usage, lifecycle, links)
 
 
 def create_app(context: Context) -> FastAPI:

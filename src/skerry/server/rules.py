@@ -50,6 +50,10 @@ RULES: dict[str, Rule | None] = {
     "POST /v1/jobs/{job}/visits": None,
     "GET /v1/jobs/{job}/tunnel": _member("connect to a service"),
     "POST /v1/tunnels/{tunnel}": _MEMBER,
+    "GET /v1/applies": _VIEWER,
+    "GET /v1/applies/{name}": _VIEWER,
+    "PUT /v1/applies/{name}": _member("apply a file"),
+    "DELETE /v1/applies/{name}": _member("delete what was applied"),
     # Files
     "GET /v1/trees/{digest}": _VIEWER,
     "POST /v1/trees": _MEMBER,

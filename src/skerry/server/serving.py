@@ -88,9 +88,10 @@ def begin(context: Context) -> None:
 
         books.append(webhook.record)
         repeat("webhook", 0.5, partial(webhook.deliver, database, settings.webhook))
-    gc.disable()  # loading many jobs makes no garbage, and would set off one scan after another
+    gc.freeze()  # what start-up made lives for good, and need never be scanned again
+    gc.set_threshold(10_000, 10, 50)  # a full scan of 100,000 jobs stops the server for a second
+    gc.disable()  # loading jobs makes no garbage
     context.control.start()
-    gc.freeze()
     gc.enable()
     if ages := list(filter(None, (settings.keep_jobs, settings.keep_logs, settings.keep_audit))):
         from skerry.control.retention import sweep

@@ -53,6 +53,7 @@ def serve(home: Home, options: Options) -> NoReturn:
         if postgres:
             postgres.connect().close()
     json_log.start()
+    sys.setswitchinterval(0.0005)  # a request waits this long after each query while the loop works
     server = TeamServer(home, options, postgres, listener, certificate)
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises them again when it is done
         signal.signal(number, server.handle_exit)
