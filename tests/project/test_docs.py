@@ -1,4 +1,4 @@
-"""The manual's files are valid, its `console` sessions print what they show, and its links lead on."""
+"""The manual's files are valid, its `console` blocks print what they show, and its links work."""
 
 import re
 import subprocess
@@ -32,7 +32,7 @@ def test_job_and_cluster_files_are_valid():
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
-def test_sessions_print_what_they_show(skerry, page):
+def test_commands_print_what_they_show(skerry, page):
     options = {"cwd": skerry.folder, "env": skerry.env, "text": True}
     for kind, text in blocks(page):
         if kind == "yaml" and (name := re.match(r"# (\S+)\n", text)):

@@ -8,7 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from skerry.control import schema
+from skerry.control import bulk, schema
+from skerry.control.bulk import Rows
 from skerry.control.database import Database, upsert
 from skerry.control.records import (
     Attempt,
@@ -92,20 +93,17 @@ class Ledger:
     def save(self, changes: Changes) -> None:
         instances = list(changes.instances)
         attempts = [(instance, attempt) for instance in instances for attempt in instance.attempts]
-        writes = [
-            (_UPDATE_JOB, [_job_row(job) | {"job": job.id} for job in {i.job for i in instances}]),
-            (upsert(schema.instances), [_instance_row(instance) for instance in instances]),
-            (upsert(schema.attempts), [_attempt_row(*pair) for pair in attempts]),
-            (
-                upsert(schema.submissions),
-                [row for pair in attempts for row in _submission_rows(*pair)],
-            ),
-            (_ADD_EVENT, changes.events),
+        submissions = [row for pair in attempts for row in _submission_rows(*pair)]
+        jobs = {instance.job for instance in instances}
+        parts = [
+            Rows("update", schema.jobs, [_job_row(job) | {"id": job.id} for job in jobs]),
+            Rows("upsert", schema.instances, [_instance_row(one) for one in instances]),
+            Rows("upsert", schema.attempts, [_attempt_row(*pair) for pair in attempts]),
+            Rows("upsert", schema.submissions, submissions),
+            Rows("insert", schema.events, changes.events),
         ]
         with self.database.write() as connection:
-            for statement, rows in writes:
-                if rows:
-                    connection.execute(statement, rows)
+            bulk.write(connection, parts)
             for write in self.side_books:
                 write(connection, changes)
 

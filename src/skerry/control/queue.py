@@ -21,14 +21,14 @@ from skerry.model.states import State
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Progress:
     """How far a job has been let in: after the jobs that it waits for, `max_parallel` at a time."""
 
     awaited: set[int] = field(default_factory=set)
     packings: dict[str, Packing] = field(default_factory=dict)  # by role
     supervisors: dict[int, Supervisor] = field(default_factory=dict)  # by replica
-    backlog: deque[Instance] = field(default_factory=deque)
+    backlog: list[Instance] = field(default_factory=list)  # the next one last
     admitted: set[Instance] = field(default_factory=set)
 
 
@@ -52,9 +52,7 @@ class Queue:
                 i for i in job.instances if not i.state.is_final and i not in progress.admitted
             ]
             # Those that had begun come first, so that `max_parallel` leaves none of them out.
-            progress.backlog = deque(
-                sorted(waiting, key=lambda instance: not instance.open_attempt)
-            )
+            progress.backlog = sorted(waiting, key=lambda one: not one.open_attempt)[::-1]
             for other in map(int, job.spec.after):
                 state = (
                     self.jobs[other].state
@@ -158,7 +156,7 @@ class Queue:
         progress = self._progress[job.id]
         limit = job.spec.max_parallel or len(job.instances)
         while progress.backlog and not progress.awaited and len(progress.admitted) < limit:
-            instance = progress.backlog.popleft()
+            instance = progress.backlog.pop()
             if instance.state.is_final or instance in progress.admitted:
                 continue
             if instance.role:

@@ -29,6 +29,7 @@ class _Watch:
     since: float = field(default_factory=time.monotonic)
     told: set[type] = field(default_factory=set)
     reason: str = ""
+    evidence: object = None  # what it was last judged on
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Look:
     next_poll_at: float = 0.0
     read_at: float = 0.0  # by the wall clock
     changed_at: float = 0.0
+    is_unjudged: bool = False  # a watch was added or changed
 
 
 class Watcher:
@@ -61,6 +63,7 @@ class Watcher:
         with self._lock:
             for site in set(sites):
                 look = self._looks.get(site) or self._start(site)
+                look.is_unjudged = True
                 if known := look.watches.get(submission.name):
                     known.was_stopped = submission.stop_sent
                 else:
@@ -118,16 +121,29 @@ class Watcher:
         began_at = time.time()
         reports = site.read_folder("news")
         with self._lock:
+            is_due, look.is_unjudged = look.is_unjudged or poll is not look.poll, False
             if reports != look.reports:
-                look.changed_at = now
-            is_new_poll = poll is not look.poll
+                look.changed_at, is_due = now, True
             look.poll, look.polled_at, look.reports = poll, polled_at, reports
-            for watch in list(look.watches.values()):
-                if reports or is_new_poll:
+            for watch in list(look.watches.values()) if is_due else ():
+                if self._has_news(watch):
                     self._judge(watch, max(look.read_at, watch.submission.made_at))
             look.read_at = began_at
         if poll_error:
             raise poll_error
+
+    def _has_news(self, watch: _Watch) -> bool:
+        """Far cheaper than judging, and most of ten thousand jobs have none."""
+        name, evidence = watch.submission.name, list[object]([watch.was_stopped])
+        for rank, site in enumerate(watch.sites):
+            look = self._looks[site]
+            poll = look.poll if look.polled_at >= watch.since + POLL_SETTLING else None
+            if poll is None and self._engine.polls_are_free:
+                look.next_poll_at = min(look.next_poll_at, watch.since + POLL_SETTLING)
+            seen = poll and (poll.boot, poll.sightings.get(name))
+            evidence += look.reports.get(f"{name}.{rank}"), seen
+        before, watch.evidence = watch.evidence, evidence
+        return evidence != before
 
     def _judge(self, watch: _Watch, not_before: float) -> None:
         submission, name = watch.submission, watch.submission.name
@@ -136,8 +152,6 @@ class Watcher:
             look = self._looks[site]
             poll = look.poll if look.polled_at >= watch.since + POLL_SETTLING else None
             ranks.append(Rank.of(name, rank, look.reports.get(f"{name}.{rank}", ()), poll))
-            if poll is None and self._engine.polls_are_free:
-                look.next_poll_at = min(look.next_poll_at, watch.since + POLL_SETTLING)
         reports = [rank.report for rank in ranks]
 
         def tell_once(event: ev.SubmissionEvent) -> None:

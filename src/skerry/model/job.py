@@ -1,6 +1,7 @@
 """The job file."""
 
 import re
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
@@ -129,13 +130,18 @@ class Placement(Settings):
         return self
 
 
+# Jobs that leave these out share one of each, as a server holds a hundred thousand jobs.
+_plain_resources = cache(lambda: Resources())
+_any_placement = cache(lambda: Placement())
+
+
 class Variant(Settings):
     """What a job may do differently on one cluster."""
 
     workdir: Text | None = None
     image: Image | None = None
     num_nodes: NodeCount = 1
-    resources: Resources = Field(default_factory=Resources)
+    resources: Resources = Field(default_factory=_plain_resources)
     inputs: Inputs = Field(default_factory=dict)
     envs: Variables = Field(default_factory=dict)
     secrets: Annotated[tuple[VariableName, ...], Listed] = ()
@@ -167,7 +173,7 @@ class Role(Serving):
     instances: Annotated[int, Field(ge=1, le=MAX_INSTANCES)] = 1
     image: Image | None = None
     num_nodes: NodeCount = 1
-    resources: Resources = Field(default_factory=Resources)
+    resources: Resources = Field(default_factory=_plain_resources)
     envs: Variables = Field(default_factory=dict)
     setup: Text | None = None
     run: Script | None = None
@@ -193,7 +199,7 @@ class Job(Variant, Serving):
     max_parallel: Count | None = None
     after: Annotated[tuple[Text, ...], Listed] = ()
     publish: Text | None = None
-    placement: Placement = Field(default_factory=Placement)
+    placement: Placement = Field(default_factory=_any_placement)
     roles: Annotated[dict[Name, Role], Field(max_length=64)] = Field(default_factory=dict)
     rank_table: Annotated[Literal["hccl", "modelarts-a2", "modelarts-a3"], AnyCase] = "hccl"
     idle_timeout: Duration = 1800.0
