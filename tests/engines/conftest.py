@@ -1,8 +1,9 @@
 import pytest
 
+from tests.kubernetes_lab import kube, kube_lab
 from tests.slurm_lab import own_slurm, slurm, slurm_lab
 
-__all__ = ["own_slurm", "slurm", "slurm_lab"]
+__all__ = ["kube", "kube_lab", "own_slurm", "slurm", "slurm_lab"]
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import psutil
 import pytest
@@ -26,28 +26,25 @@ GANG = """\
 """  # noqa: E501
 
 
-@dataclass
-class Place:
+class Place(NamedTuple):
     entry: dict
-    lab: Any = None
-
-    def await_clean(self):
-        if self.lab:
-            self.lab.await_clean()
+    await_clean: Callable[[], None]
 
 
-@pytest.fixture(params=["local", "ssh", "slurm", "login-node"])
+@pytest.fixture(params=["local", "ssh", "slurm", "login-node", "kubernetes"])
 def place(request):
     if request.param == "local":
         nodes = [{"name": name, "cpus": 4} for name in ("a", "b")]
-        return Place({"name": "here", "type": "local", "nodes": nodes})
+        return Place({"name": "here", "type": "local", "nodes": nodes}, lambda: None)
+    if request.param == "kubernetes":  # whose default image is busybox
+        kube = request.getfixturevalue("kube")
+        return Place(kube.entry | {"root": f"{kube.entry['host_path']}/skerry"}, kube.await_empty)
     slurm = request.getfixturevalue("slurm")
+    entry = slurm.hosts() if request.param == "ssh" else slurm.cluster()
     if request.param == "login-node":  # this machine has Slurm's commands, and sees its folders
         init = f"export SLURM_CONF={slurm.lab.variables['SLURM_CONF']}"
-        return Place(
-            {"name": "hpc", "type": "slurm", "root": str(slurm.folder), "init": init}, slurm
-        )
-    return Place(slurm.hosts() if request.param == "ssh" else slurm.cluster(), slurm)
+        entry = {"name": "hpc", "type": "slurm", "root": str(slurm.folder), "init": init}
+    return Place(entry, slurm.await_clean)
 
 
 def test_one_job_file_runs_as_a_gang(skerry, place):
@@ -69,7 +66,7 @@ def test_one_job_file_runs_as_a_gang(skerry, place):
 def test_awkward_text_reaches_the_job_as_text(skerry, place, num_nodes):
     entry = place.entry | {"envs": {"OF_SITE": AWKWARD}}
     if entry.get("root"):
-        entry["root"] += "/a 'b' $(c) %j #d"
+        entry["root"] += "/a 'b' $(c) %j #d" + "\\e" * (num_nodes - 1)
     skerry.add_clusters(entry)
     skerry.write(f"data/{AWKWARD}", "inside")
     script = """#SBATCH --nodes=9
@@ -109,7 +106,8 @@ def test_a_rank_that_ends_early_does_not_end_the_job(skerry, place):
 def test_exec_joins_a_job_and_cancel_ends_all_of_it(skerry, place, num_nodes):
     skerry.add_clusters(place.entry)
     script = """echo mine >note.$SKERRY_NODE_RANK
-        setsid sh -c 'trap "" TERM; while echo >>$SKERRY_OUTPUT/pulse; do sleep 0.1; done' &
+        setsid sh -c '[ $SKERRY_NODE_RANK = 0 ] || trap "" TERM
+            while echo >>$SKERRY_OUTPUT/pulse; do sleep 0.1; done' &
         trap 'sleep 0.5; echo goodbye $SKERRY_NODE_RANK; exit' TERM
         echo ready $SKERRY_NODE_RANK; sleep 600 & wait"""
     job = {"num_nodes": num_nodes, "resources": {"cpus": 0.1}, "envs": {"A": "b"}, "run": script}
@@ -118,6 +116,7 @@ def test_exec_joins_a_job_and_cancel_ends_all_of_it(skerry, place, num_nodes):
         skerry.await_log(job, f"ready {rank}", 60)
     look = 'cat note.$SKERRY_NODE_RANK -; printf %s "$A$0"; exit 7'
     joined = skerry("exec", "--rank", last, job, "sh", "-c", look, AWKWARD, input="in\n", code=7)
+    until(lambda: len(pulses(job)) >= num_nodes)
     assert joined.stdout == f"mine\nin\nb{AWKWARD}"
 
     skerry("cancel", job)

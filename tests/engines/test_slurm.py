@@ -73,7 +73,7 @@ def test_an_unknown_partition_is_named(skerry, slurm):
         'echo "sbatch: warning: 77 hours left" >&2; echo "Welcome, 2027"; $real "$@"',
         '$real "$@" >/dev/null; echo "sbatch: error: Unspecified error" >&2; exit 1',
         '$real "$@"; kill -KILL $(ps -o ppid= -p $PPID) $PPID',  # the connection drops
-        '[ -e tried ] && exec $real "$@"; : >tried; echo "Socket timed out on send/recv" >&2; exit 1',
+        '[ -e tried ] && exec $real "$@"; : >tried; echo "Socket timed out" >&2; exit 1',
     ],
     ids=["warning", "error-after-success", "lost-reply", "busy-controller"],
 )
@@ -108,12 +108,11 @@ def test_polls_are_one_squeue_in_ten_seconds_however_many_jobs(skerry, slurm):
 
 
 def test_a_users_own_defaults_hide_nothing_from_a_poll(skerry, slurm):
-    config = skerry.write("config", f"Include {slurm.ssh_config}\n")
     slurm.user(
         f"echo '[ ! -e {slurm.root}/filter ] || export SQUEUE_ACCOUNT=x' >>home/.bashrc;"
         f" mkdir -m 700 {slurm.root}; : >{slurm.root}/filter"
     )
-    skerry.add_clusters(slurm.cluster(ssh_config=str(config)))
+    skerry.add_clusters(slurm.cluster())
     job = skerry.submit({"run": "sleep 13"})
     (slurm.folder / "filter").unlink()
     assert skerry.wait(job).state == "succeeded"

@@ -29,51 +29,52 @@ def clusters(ctx: click.Context, as_json: bool) -> None:
 @clusters.command()
 @click.argument("file", type=JOB_FILE, required=False)
 @click.option(
-    "--ssh",
-    "hosts",
-    multiple=True,
-    metavar="HOST",
-    help="A Slurm login node, or a plain host. Repeat it for several hosts.",
+    "--ssh", "hosts", multiple=True, metavar="HOST", help="A Slurm login node, or each plain host."
 )
 @click.option("--ssh-config", metavar="FILE", help="In place of ~/.ssh/config.")
-@click.option("--from-kubeconfig", is_flag=True, help="The current context of your kubeconfig.")
-@click.option("--context", metavar="NAME", help="Another context of it.")
+@click.option("--from-kubeconfig", is_flag=True, help="A context of your kubeconfig.")
+@click.option("--kubeconfig", metavar="FILE", help="In place of the one that kubectl reads.")
+@click.option("--context", "contexts", multiple=True, metavar="NAME", help="If not the current.")
+@click.option("--namespace", metavar="NAME", help="If not the context's.")
+@click.option("--volume", metavar="CLAIM", help="A claim that all nodes can mount.")
+@click.option("--host-path", metavar="PATH", help="A file system that all nodes have.")
+@click.option("--default-image", metavar="IMAGE", help="For jobs that name none.")
 @click.option("--name", metavar="NAME", help="For the new cluster.")
+@click.option("--root", metavar="FOLDER", help="Skerry's folder there.")
 @click.option("--dry-run", is_flag=True, help="Print the entry, to edit and add as a file.")
 @json_option
 def add(
     file: str | None,
     hosts: tuple[str, ...],
-    ssh_config: str | None,
     from_kubeconfig: bool,
-    context: str | None,
-    name: str | None,
     dry_run: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Add the clusters of a file, or update those of the same names.
 
-    With --ssh or --from-kubeconfig, Skerry looks at the cluster and writes the entry itself.
+    With --ssh or --from-kubeconfig, Skerry writes the entry itself.
     """
     if [bool(file), bool(hosts), from_kubeconfig].count(True) != 1:
         raise click.UsageError("Give a FILE, or --ssh HOST, or --from-kubeconfig.")
-    if (ssh_config and not hosts) or (context and not from_kubeconfig):
-        raise click.UsageError(
-            "--ssh-config goes with --ssh, and --context with --from-kubeconfig."
-        )
+    given = {key: value for key, value in options.items() if value}
+    if file and (given or dry_run):
+        raise click.UsageError("A FILE says all there is to say: leave the other options out.")
     client = connect()
     if file:
-        if name or dry_run:
-            raise click.UsageError("--name and --dry-run do not go with a FILE.")
         return _show(client.clusters.add_file(file), as_json)
-    entry = _from_ssh(client, hosts, ssh_config, name) if hosts else _from_kubeconfig(context)
-    entry["name"] = name or entry["name"]
+    entries = [_from_ssh(client, hosts, given)] if hosts else _from_kubeconfig(given)
     if dry_run:
-        lines = [f"{key}: {json.dumps(value)}" for key, value in entry.items()]
-        return print_json(entry) if as_json else click.echo("\n".join(lines))
-    if any(view["name"] == entry["name"] and view["entry"] != entry for view in client.clusters):
-        raise InvalidError(f"there is a cluster {entry['name']!r} already; choose another --name")
-    return _show(client.clusters.add([entry]), as_json)
+        return (
+            print_json(entries)
+            if as_json
+            else click.echo("---\n".join(map(_text, entries)), nl=False)
+        )
+    taken = {view["name"]: view["entry"] for view in client.clusters}
+    for entry in entries:  # what was tuned by hand must not be lost
+        if taken.get(entry["name"], entry) != entry:
+            raise InvalidError(f"there is a cluster {entry['name']!r} already; give a --name")
+    return _show(client.clusters.add(entries), as_json)
 
 
 @clusters.command()
@@ -135,18 +136,30 @@ def resume(name: str) -> None:
     say(f"{name} takes jobs again")
 
 
-def _from_ssh(
-    client: Client, hosts: Sequence[str], config: str | None, name: str | None
-) -> dict[str, Any]:
-    entry = {"name": name or _name_for(hosts[0]), "type": "ssh", "hosts": list(hosts)}
-    entry |= {"ssh_config": config} if config else {}
+def _from_ssh(client: Client, hosts: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
+    if strays := given.keys() - {"name", "root", "ssh_config"}:
+        raise click.UsageError(f"--{min(strays).replace('_', '-')} goes with --from-kubeconfig.")
+    entry = {"name": _name_for(hosts[0]), "type": "ssh", "hosts": list(hosts)} | given
     if client.connection.personal:
         client.clusters.log_in(entry)
     return client.clusters.suggest(entry)
 
 
-def _from_kubeconfig(context: str | None) -> dict[str, Any]:
-    raise InvalidError("write the cluster's entry in a file")
+def _from_kubeconfig(given: dict[str, Any]) -> list[dict[str, Any]]:
+    from skerry.client import kubeconfig
+
+    if "ssh_config" in given:
+        raise click.UsageError("--ssh-config goes with --ssh.")
+    return kubeconfig.entries(given.pop("kubeconfig", None), given.pop("contexts", ()), given)
+
+
+def _text(entry: dict[str, Any]) -> str:
+    """As YAML. JSON's quoting suits any value that is not a plain word."""
+    values = {key: json.dumps(value, ensure_ascii=False) for key, value in entry.items()}
+    plain = re.compile(r'"(?!null")([A-Za-z/][\w./@-]*)"')
+    return "".join(
+        f"{key}: {m[1] if (m := plain.fullmatch(v)) else v}\n" for key, v in values.items()
+    )
 
 
 def _name_for(host: str) -> str:

@@ -30,6 +30,10 @@ class Clusters:
     def add(self, entries: Iterable[View], folder: Path | None = None) -> list[View]:
         """Entries with the keys of the cluster file. One replaces the cluster of its name."""
         anchored = [_anchored(entry, folder or Path.cwd()) for entry in entries]
+        if self._connection.personal and any(e.get("type") == "kubernetes" for e in anchored):
+            from skerry.client import kubeconfig
+
+            anchored = list(map(kubeconfig.pinned, anchored))
         return list(self._connection.call("PUT", "/v1/clusters", anchored))
 
     def entry(self, name: str) -> View:

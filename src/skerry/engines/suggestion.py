@@ -28,7 +28,7 @@ def suggested_entry(hosts: Cluster) -> dict[str, Any]:
     del entry["hosts"]
     entry |= {"type": "slurm", "ssh": host}
     if scratch := re.search(r"^scratch (.+)", said, re.M):
-        entry["root"] = f"{scratch[1]}/skerry"
+        entry.setdefault("root", f"{scratch[1]}/skerry")
     # The default partition is often one without accelerators.
     equipped = [row for row in partitions if re.search(rf"\b({'|'.join(KINDS)}):", row[2])]
     name, is_default, _ = max(equipped or partitions, key=lambda row: row[1])

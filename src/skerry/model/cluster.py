@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from skerry.model.fields import (
     AcceleratorList,
@@ -21,6 +21,8 @@ from skerry.model.fields import (
     fault_at,
 )
 from skerry.model.job import Image
+from skerry.model.pods import check_folder, checked_overlay
+from skerry.model.yaml_types import typed
 
 _KEYS_OF_TYPE = {
     "local": {"nodes"},
@@ -133,8 +135,10 @@ class Cluster(Settings):
     host_path: Line | None = None
     default_image: Image | None = None
     node_selector: Labels = Field(default_factory=dict)
-    tolerations: tuple[dict[str, Any], ...] = ()
-    pod: dict[str, Any] = Field(default_factory=dict)
+    tolerations: Annotated[tuple[dict[str, Any], ...], BeforeValidator(typed)] = ()
+    pod: Annotated[dict[str, Any], BeforeValidator(typed), AfterValidator(checked_overlay)] = Field(
+        default_factory=dict
+    )
     queue: Line | None = None
     gang_timeout: Duration = 120.0
 
@@ -147,6 +151,8 @@ class Cluster(Settings):
             raise fault_at("type", "an ssh cluster needs hosts, such as hosts: [a1, a2]")
         if self.type == "kubernetes" and bool(self.volume) == bool(self.host_path):
             raise fault_at("type", "give a kubernetes cluster either a volume or a host_path")
+        if self.type == "kubernetes":
+            check_folder(self.host_path, self.root)
         for key, names in (("hosts", self.hosts), ("nodes", [node.name for node in self.nodes])):
             if len(set(names)) < len(names):
                 raise fault_at(key, f"two {key} have the same name")

@@ -77,7 +77,7 @@ class SlurmEngine(Engine):
         batch = {"batch": script.batch_script(launch, self._site, self.cluster, allowed)}
         self._login.images.write(self._site, launch, script.settings(launch, allowed), batch)
         try:
-            said = self._slurm.run(script.submission(launch, is_repeat=may_exist))
+            said = self._slurm.run(script.submission(launch, self._site.root, may_exist))
         except ScriptError as error:
             if (accepted := self._find(launch.name)) is not None:
                 return accepted  # only its reply was lost

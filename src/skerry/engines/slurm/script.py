@@ -63,15 +63,15 @@ def batch_script(launch: Launch, site: Site, cluster: Cluster, rules: Rules) -> 
             ranks=ranks,
             next=join(wrapper.command(site, "next", launch.name)),
             environment=f"./{launch.folder}/environment",
-            sbatch=_sbatch(launch, after_namesakes=True),
+            sbatch=_sbatch(launch, site.root, after_namesakes=True),
         )
     return f"#!/bin/sh\n{directives}{body}"
 
 
-def submission(launch: Launch, is_repeat: bool) -> str:
+def submission(launch: Launch, root: str, is_repeat: bool) -> str:
     """The script that hands it over. A repeat never runs beside a try that was only slow."""
     keep = f"/bin/sh -c 'export -p' >{launch.folder}/environment && " if _is_chained(launch) else ""
-    return keep + _sbatch(launch, after_namesakes=is_repeat)
+    return keep + _sbatch(launch, root, after_namesakes=is_repeat)
 
 
 def settings(launch: Launch, rules: Rules) -> str:
@@ -103,9 +103,11 @@ def _job_options(launch: Launch, rules: Rules) -> list[str]:
     )
 
 
-def _sbatch(launch: Launch, after_namesakes: bool) -> str:
+def _sbatch(launch: Launch, root: str, after_namesakes: bool) -> str:
     """What Skerry relies on goes on the command line, which outranks SBATCH_* variables."""
-    log = f"{launch.folder}/{LOG}"
+    # The name is a pattern, working folder and all. A backslash in it turns `%` off.
+    special = "\\" if "\\" in root else "%"
+    log = f"{root}/{launch.folder}/{LOG}".replace(special, special * 2)
     options = [f"--job-name={launch.name}", f"--output={log}", f"--error={log}", "--no-requeue"]
     options += ["--open-mode=append", *["--dependency=singleton"] * after_namesakes]
     return join(["sbatch", "--parsable", *options, f"{launch.folder}/batch"])

@@ -1,0 +1,54 @@
+"""Jobs that are longer than Slurm's time limit."""
+
+import pytest
+
+from tests.driver import PROJECT, until
+
+DIGITS = PROJECT / "examples/digits/job.yaml"
+
+
+@pytest.mark.timeout(900)
+def test_three_minutes_of_training_under_a_limit_of_one_with_the_server_off(skerry, own_slurm):
+    import torch
+
+    own_slurm.admin("scontrol update PartitionName=main MaxTime=1")
+    own_slurm.admin("scontrol create PartitionName=long Nodes=ALL MaxTime=60")
+    init = own_slurm.python()
+    skerry.add_clusters(
+        own_slurm.cluster(init=init), own_slurm.cluster("long", init=init, partition="long")
+    )
+    skerry("run", DIGITS, "--on", "long", "-e", "EPOCHS=60", "--output", "straight", timeout=280)
+    before = len(own_slurm.queue("all"))
+
+    job = skerry(
+        "submit", DIGITS, "--on", "hpc", "-e", "EPOCHS=60", "-e", "REST=1.5"
+    ).stdout.strip()
+    until(own_slurm.queue)
+    skerry("server", "stop")
+    until(lambda: not own_slurm.queue(), 800)
+    assert not skerry.client.connection.personal.is_running()
+
+    assert skerry.wait(job).state == "succeeded", skerry.logs(job)
+    assert skerry.logs(job).count("process 0 of 2") >= 3 and before == 1
+    skerry("fetch", job, "chained")
+    straight, chained = (
+        torch.load(skerry.folder / name / "checkpoint.pt") for name in ("straight", "chained")
+    )
+    assert chained["epoch"] == 60
+    assert all(torch.equal(chained["model"][key], one) for key, one in straight["model"].items())
+
+
+def test_cancel_ends_a_chain_and_a_segment_has_nothing_of_the_one_before(skerry, own_slurm):
+    skerry.add_clusters(own_slurm.cluster(limits={"time": "6s"}))
+    script = """trap 'echo saved; exit' USR1
+        echo "segment $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES $(ls | wc -l)"; touch litter
+        sleep 600 & wait"""
+    resources = {"accelerators": "A100:1"}
+    job = skerry.submit({"resume": {"before": "3s"}, "resources": resources, "run": script})
+    until(lambda: skerry.logs(job).count("segment") >= 3, 120, lambda: skerry.logs(job))
+    skerry("cancel", job)
+    assert skerry.wait(job).state == "cancelled"
+    own_slurm.await_clean()
+    segments = [line.split() for line in skerry.logs(job).splitlines() if "segment" in line]
+    assert len({words[1] for words in segments}) == len(segments)
+    assert {tuple(words[2:]) for words in segments} == {("0", "0")}

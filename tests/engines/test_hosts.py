@@ -1,0 +1,111 @@
+"""Plain ssh hosts, and the commands that add and check clusters over ssh."""
+
+import pytest
+
+from skerry.engines.registry import engine_for
+from skerry.model.cluster import Cluster
+
+pytestmark = pytest.mark.xdist_group("lab")
+
+
+def test_devices_are_discovered_and_one_in_use_is_not_given_out(skerry, own_slurm):
+    rows = "0, a, 80000, 81920, NVIDIA H100\\n1, b, 1, 81920, NVIDIA H100\\n"
+    tool = f'case $1 in --query-gpu=*) printf "{rows}" ;; esac'
+    folder = "/usr/local/bin"
+    own_slurm.lab.on(
+        "n2", f"mount -t tmpfs none {folder}; cd {folder}; echo '{tool}' >nvidia-smi; chmod +x *"
+    )
+    (added,) = skerry.add_clusters(own_slurm.hosts())
+    assert (added["total"]["accelerators"], added["free"]["accelerators"]) == (
+        {"H100": 2},
+        {"H100": 1},
+    )
+    job = {"resources": {"accelerators": "H100:1"}, "run": "echo $(hostname) $CUDA_VISIBLE_DEVICES"}
+    assert skerry.run(job).stdout == "n2 1\n"
+
+
+def test_a_retry_finds_the_merged_output_on_every_host(skerry, slurm):
+    skerry.add_clusters(slurm.hosts())
+    script = """cd $SKERRY_OUTPUT
+        [ $SKERRY_ATTEMPT = 2 ] || { touch $SKERRY_NODE_RANK; sleep 1; exit 1; }; echo *"""
+    said = skerry.run(
+        {"num_nodes": 2, "retries": 1, "resources": {"cpus": 0.1}, "run": script}
+    ).stdout
+    assert said.count("0 1\n") == 2
+
+
+@pytest.mark.parametrize("is_given", [True, False])
+def test_hosts_that_share_their_folder_after_all_work_too(skerry, slurm, is_given):
+    entry = slurm.hosts(slurm.name, root=slurm.root)
+    if not is_given:
+        del entry["root"]
+    skerry.add_clusters(entry)
+    skerry.write("code/note", "hello")
+    job = {"num_nodes": 2, "workdir": "code", "resources": {"cpus": 0.1}}
+    job |= {"prepare": "cp note $SKERRY_PREPARED"}
+    job |= {"run": "cp $SKERRY_PREPARED/note $SKERRY_OUTPUT/$SKERRY_NODE_RANK"}
+    skerry.run(job, "--output", "out")
+    assert [file.read_text() for file in (skerry.folder / "out").iterdir()] == ["hello"] * 2
+
+
+def test_all_calls_share_one_connection_whatever_the_users_configuration(skerry, own_slurm):
+    odd = "RemoteCommand tmux\nRequestTTY force\nLocalForward 1 localhost:1\n"
+    config = skerry.write("config", f"{odd}Include {own_slurm.ssh_config}\n")
+    own_slurm.user("echo 'echo Welcome to the cluster' >home/.bashrc")
+    log = own_slurm.lab.folder / "log/head-sshd.log"
+    before = log.read_text().count("Accepted")
+    skerry.add_clusters(own_slurm.cluster(ssh_config=str(config)))
+    skerry.write("code/note", "hello\n")
+    assert (
+        skerry.run({"workdir": "code", "replicas": 8, "run": "cat note"}).stdout.count("hello") == 8
+    )
+    assert log.read_text().count("Accepted") == before + 1
+
+
+def test_a_port_of_a_job_is_reached_through_the_login_node(skerry, slurm, monkeypatch):
+    skerry.client.home.create()
+    monkeypatch.setenv("SKERRY_HOME", str(skerry.home))
+    channel = engine_for(Cluster(**slurm.cluster()), print).dial("", (), "n2", 22)
+    assert channel.receive(30).startswith(b"SSH-2.0")
+    channel.close()
+
+
+def test_add_tells_a_login_node_from_plain_hosts(skerry, own_slurm):
+    own_slurm.admin("scontrol update PartitionName=main Default=NO")
+    access = "--ssh-config", own_slurm.ssh_config
+    text = skerry("clusters", "add", "--ssh", "login", *access, "--name", "hpc", "--dry-run").stdout
+    assert "type: slurm\n" in text and "partition: main\n" in text
+    assert skerry.add_clusters(text)[0]["total"]["accelerators"] == {"a100": 8, "ascend910": 8}
+    (added,) = skerry.json("clusters", "add", "--ssh", "n1", "--ssh", "n2", *access)
+    assert (added["name"], added["type"], len(added["nodes"])) == ("n1", "ssh", 2)
+    for name in ("hpc", "n1"):
+        assert skerry.run({"run": "id -un"}, "--on", name).stdout == "lab\n"
+    taken = skerry("clusters", "add", "--ssh", "n2", *access, "--name", "hpc", code=2)
+    assert "already" in taken.stderr
+
+
+def test_add_from_a_kubeconfig(skerry, kube):
+    more = "--host-path", kube.entry["host_path"], "--default-image", kube.entry["default_image"]
+    env = {"KUBECONFIG": str(kube.kubeconfig)}
+    (added,) = skerry.json("clusters", "add", "--from-kubeconfig", *more, env=env)
+    assert added["entry"]["namespace"] == kube.namespace
+    job = {"resources": {"cpus": 0.1}, "run": "echo hello"}
+    assert skerry.run(job, "--on", added["name"]).stdout == "hello\n"
+
+
+def test_check_says_what_to_mend(skerry, slurm):
+    skerry.add_clusters(
+        slurm.hosts("locked", root="/etc/skerry"), slurm.cluster(init="module load nothing")
+    )
+    failed = {
+        name: [(one["what"], one["advice"]) for one in findings if one["problem"]]
+        for name, findings in skerry.json("clusters", "check", code=1).items()
+    }
+    assert failed["locked"][0] == (
+        "n1: a shell opens in its folder",
+        "set `root` to a folder that you may write to",
+    )
+    assert [what for what, _ in failed["hpc"]] == ["`init` succeeds"]
+    said = skerry.run({"run": "true"}, "--on", "hpc", code=127)
+    assert "the cluster's init failed" in said.stdout
+    slurm.await_clean()

@@ -1,0 +1,94 @@
+"""Images with apptainer, as an ordinary user, from real registries."""
+
+import subprocess
+
+import pytest
+
+from tests.driver import until
+
+pytestmark = pytest.mark.xdist_group("lab")
+
+WHICH = "[ -e /usr/bin/python3 ] && echo python || echo busybox"
+
+
+def sifs(*roots):
+    return [file for root in roots for file in root.glob("images/*/*")]
+
+
+@pytest.mark.parametrize("kind", ["cluster", "hosts"])
+def test_a_gang_runs_in_its_image_with_its_inputs_read_only(skerry, slurm, kind):
+    more = {"accelerators": "A100:4"} if kind == "hosts" else {}
+    skerry.add_clusters(getattr(slurm, kind)(registry=slurm.plain, **more))
+    skerry.write("data/a,b/file", "inside\n")
+    skerry.write("code/note", "code\n")
+    script = """exec >$SKERRY_OUTPUT/$SKERRY_NODE_RANK 2>&1
+        readlink /bin/sh; cat note $SKERRY_INPUT_D/a,b/file $SKERRY_PREPARED/shell
+        chmod u+w $SKERRY_INPUT_D/a,b/file 2>&1 | grep -o Read-only
+        echo $FROM_SETUP $TOKEN $SKERRY_NUM_NODES ${#CUDA_VISIBLE_DEVICES}; touch written"""
+    job = {"image": slurm.busybox, "num_nodes": 2, "workdir": "code", "inputs": {"d": "./data"}}
+    job |= {"prepare": "readlink /bin/sh >$SKERRY_PREPARED/shell", "setup": "FROM_SETUP=set"}
+    job |= {"resources": {"accelerators": "A100:2"}, "secrets": ["TOKEN"], "run": script}
+    skerry.run(job, "--output", "out", env={"TOKEN": "hush"})
+    for rank in "01":
+        lines = (skerry.folder / "out" / rank).read_text().splitlines()
+        assert lines == ["busybox", "code", "inside", "busybox", "Read-only", "set hush 2 3"]
+    slurm.await_clean()
+
+
+def test_a_tag_is_pinned_at_submit_and_the_image_is_there_before_any_node_is_held(skerry, slurm):
+    skerry.add_clusters(slurm.cluster(registry=slurm.plain))
+    held = skerry.submit({"image": slurm.busybox, "run": WHICH}, "--hold")
+    skerry.await_state(held, "held", 90)
+    assert [file.name for file in sifs(slurm.folder)] == ["image.sif"] and not slurm.queue("all")
+
+    slurm.push("python", f"{slurm.name}/busybox:1")  # the tag moves
+    for file in sifs(slurm.folder):  # and scratch space is purged
+        file.unlink()
+    skerry("release", held)
+    assert skerry.wait(held, 120).state == "succeeded" and skerry.logs(held) == "busybox\n"
+    assert skerry.run({"image": slurm.busybox, "run": WHICH}).stdout == "python\n"
+
+
+def test_exec_enters_the_image(skerry, slurm):
+    skerry.add_clusters(slurm.cluster(registry=slurm.plain))
+    job = skerry.submit({"image": slurm.busybox, "run": "echo ready; sleep 600"})
+    skerry.await_log(job, "ready", 90)
+    assert skerry("exec", job, "sh", "-c", WHICH).stdout == "busybox\n"
+
+
+def test_an_image_is_copied_to_the_registry_of_a_cluster_that_cannot_reach_its_own(
+    skerry, slurm, own_slurm
+):
+    far = own_slurm.cluster("far", registry=own_slurm.plain)
+    skerry.add_clusters(slurm.cluster(registry=f"{slurm.plain}/{slurm.name}-copies"), far)
+    image = own_slurm.busybox  # labs cannot reach one another
+    assert skerry.run({"image": image, "run": WHICH}).stdout == "busybox\n"
+
+    def digest(name):
+        ask = [
+            "skopeo",
+            "inspect",
+            "--tls-verify=false",
+            "--format={{.Digest}}",
+            f"docker://{name}",
+        ]
+        return subprocess.check_output(ask, text=True).strip()
+
+    copy = f"{slurm.registry}/{slurm.name}-copies/{own_slurm.name}/busybox@{digest(image)}"
+    assert digest(copy) == digest(image)
+    refused = skerry.run({"image": image, "run": "true"}, "--on", "far", code=2)
+    assert "cannot run images" in refused.stderr
+
+
+def test_an_image_that_is_not_there_is_refused_with_its_line(skerry, slurm):
+    skerry.add_clusters(slurm.cluster(registry=slurm.plain))
+    said = skerry.run(f"run: date\nimage: {slurm.registry}/typo:1\n", code=2).stderr
+    assert f"job.yaml:2: there is no image {slurm.registry}/typo:1" in said
+
+
+def test_an_image_that_a_site_cannot_pull_fails_the_job_before_slurm_sees_it(skerry, slurm):
+    skerry.add_clusters(slurm.cluster(registry=slurm.plain))
+    image = f"{slurm.registry}/gone@sha256:{'0' * 64}"
+    assert "cannot stage its image" in skerry.run({"image": image, "run": "true"}, code=1).stderr
+    until(lambda: not sifs(slurm.folder))
+    assert not slurm.queue("all")
