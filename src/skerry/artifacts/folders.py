@@ -1,38 +1,67 @@
 """Folders that jobs wrote at a site, on their way to the store or to another site."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 
-from skerry.artifacts.archive import Member, read_archive
+from skerry.artifacts import listings
+from skerry.artifacts.archive import HardLink, Member, read_archive
 from skerry.artifacts.manifest import FOLDER, LINK, Entry, Manifest, link_within
 from skerry.artifacts.store import Store
 from skerry.artifacts.unpack import guarded
 from skerry.sites.site import LONG_PATIENCE, Site
 
-# What a job made unreadable is still ours, and the next try gets it.
-_UNLOCK = "find . -type d -exec chmod u+rx {} \\; -o -type f ! -perm -400 -exec chmod u+r {} +"
+# GNU tar would take backslashes in names for escapes, and macOS's would add files of its own.
+TAR = "TAR_OPTIONS='--no-unquote --hard-dereference' COPYFILE_DISABLE=1 tar"
+# What a job made unreadable is still ours.
+_UNLOCK = (
+    "find . -type d ! -perm -500 -exec chmod u+rx {} \\;"
+    " -o -type f ! -perm -400 -exec chmod u+r {} + 2>/dev/null"
+)
 
 
-def read_folder(site: Site, path: str) -> Iterator[Member]:
-    """Its members, with the links that stay inside it made relative."""
-    script = f"cd {quote(path)} || exit; tar -cf - . && exit; {_UNLOCK}; exit 1"
-    for entry, chunks in guarded(read_archive(site.stream(script))):
+def read_folder(site: Site, path: str, is_live: bool = False) -> Iterator[Member]:
+    """In a folder that a job is still writing to, a file may change as it is read: status 1."""
+    script = f"cd {quote(path)} || exit; {_UNLOCK}; {TAR} -cf - . || [ $? -le {int(is_live)} ]"
+    return with_relative_links(guarded(read_archive(site.stream(script))), f"{site.root}/{path}")
+
+
+def with_relative_links(members: Iterable[Member], root: str) -> Iterator[Member]:
+    """Links that stay inside the folder must still do so when it has moved."""
+    for entry, chunks in members:
         if entry.kind == LINK:
-            target = link_within(f"{site.root}/{path}", entry.path, entry.content)
+            target = link_within(root, entry.path, entry.content)
             entry = entry._replace(content=target or entry.content)
         yield entry, chunks
 
 
 def folder_size(site: Site, path: str) -> int:
-    used = site.run(f"du -sk {quote(path)} 2>/dev/null; true", LONG_PATIENCE).split()
-    return int(used[0]) * 1024 if used and used[0].isdecimal() else 0
+    """As it would travel: a sparse or compressed file takes less room than that."""
+    used = site.run(
+        f"cd {quote(path)} || exit; {_UNLOCK}\n"
+        f"{listings.command('.', 'edits')} 2>/dev/null | {listings.TOTALS}",
+        LONG_PATIENCE,
+    ).split()
+    return int(used[0]) if used and used[0].isdecimal() else 0
 
 
-def absorb(store: Store, sites: Sequence[Site], path: str, before: Sequence[Entry]) -> Manifest:
-    """Store the folder that each of the sites has at `path`, as one tree."""
-    manifest = Manifest(merge([store.add_files(read_folder(site, path)) for site in sites], before))
-    store.add_tree(manifest)
+def absorb(
+    store: Store, trees: Iterable[Iterable[Member]], before: Iterable[Entry] = (), origin: str = ""
+) -> Manifest:
+    """Store the folders, which several hosts wrote, as one tree."""
+    with store.adding():
+        stored = [_resolved(store.add_files(members)) for members in trees]
+        manifest = Manifest.of(stored[0] if len(stored) == 1 else merge(stored, list(before)))
+        store.add_tree(manifest, origin)
     return manifest
+
+
+def _resolved(entries: Iterable[Entry]) -> list[Entry]:
+    """With each hard link as a file of its own."""
+    found: dict[str, Entry] = {}
+    for entry in entries:
+        is_link = isinstance(entry, HardLink)
+        found[entry.path] = found[entry.content]._replace(path=entry.path) if is_link else entry
+    return list(found.values())
 
 
 def merge(trees: Sequence[Sequence[Entry]], before: Sequence[Entry]) -> list[Entry]:

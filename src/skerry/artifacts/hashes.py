@@ -1,63 +1,63 @@
 """The digests of a folder's files, remembered so that an unchanged file is not read again."""
 
-import json
+import marshal
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from blake3 import blake3
 
 from skerry.artifacts.archive import CHUNK
-from skerry.artifacts.ignore import is_private_key
+from skerry.artifacts.ignore import is_secret
 
 FINE_TICK_NS = 20 * 10**6
 COARSE_TICK_NS = 2 * 10**9  # for file systems that keep whole seconds
 
 
-class Hashed(NamedTuple):
-    stamp: str
-    digest: str
-    is_private_key: bool
-
-
 class HashCache:
-    def __init__(self, folder: Path, root: Path) -> None:
-        self._file = folder / f"{blake3(os.fsencode(root)).hexdigest(16)}.json"
-        self._known: dict[str, list[str]] = {}
-        self._seen: dict[str, Hashed] = {}
-        self.files_read = 0
-        with suppress(FileNotFoundError, ValueError):
-            self._known = json.loads(self._file.read_bytes())
+    """A file's record is one string, to spare memory: its digest, `!` or ` `, and its stamp."""
 
-    def hash(self, path: str, status: os.stat_result) -> Hashed:
+    def __init__(self, folder: Path, source: Path, root: str) -> None:
+        self._file = folder / blake3(os.fsencode(source)).hexdigest(16)
+        self._root = root
+        self._known: dict[str, str] = {}
+        self._seen: dict[str, str] = {}
+        self.files_read = 0
+        with suppress(FileNotFoundError, EOFError, ValueError, TypeError):
+            self._known = dict(marshal.loads(self._file.read_bytes()))
+
+    def hash(self, path: str, status: os.stat_result) -> tuple[str, int, bool]:
+        """Its digest, the size of what was hashed, and whether it looks like a secret."""
         # ctime, because tools that edit a file can put its mtime back.
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        known = self._known.get(path)
-        if known and known[0] == stamp:
-            hashed = self._seen[path] = Hashed._make(known)
-            return hashed
+        known = self._known.pop(path, "")
+        if known[65:] == stamp:
+            self._seen[path] = known
+            return known[:64], status.st_size, known[64] == "!"
         age = time.time_ns() - status.st_ctime_ns
-        hashed = Hashed(stamp, *_read(path))
+        digest, size, secret = _read(f"{self._root}/{path}")
         self.files_read += 1
         # A second edit within the clock's tick would leave the stamp as it is.
-        if age > (FINE_TICK_NS if status.st_ctime_ns % 10**9 else COARSE_TICK_NS):
-            self._seen[path] = hashed
-        return hashed
+        tick = FINE_TICK_NS if status.st_ctime_ns % 10**9 else COARSE_TICK_NS
+        if age > tick and size == status.st_size:
+            self._seen[path] = f"{digest}{'!' if secret else ' '}{stamp}"
+        return digest, size, secret
 
     def save(self) -> None:
-        if self.files_read or len(self._seen) != len(self._known):
+        if self.files_read or self._known:
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
-            draft = self._file.with_suffix(f".{os.getpid()}.{id(self)}")
-            draft.write_text(json.dumps(self._seen))
+            draft = self._file.with_suffix(f".{os.getpid()}-{id(self)}")
+            draft.write_bytes(marshal.dumps(self._seen, 2))  # later versions track every object
             draft.replace(self._file)
+        self._known, self._seen = {}, {}
 
 
-def _read(path: str) -> tuple[str, bool]:
+def _read(path: str) -> tuple[str, int, bool]:
     with open(path, "rb", buffering=0) as file:
-        first = file.read(CHUNK)
-        hasher = blake3(first)
-        while chunk := file.read(CHUNK):
+        first = file.read(64 * 1024)
+        hasher, size = blake3(first), len(first)
+        while size and (chunk := file.read(min(CHUNK, size))):
             hasher.update(chunk)
-    return hasher.hexdigest(), is_private_key(path, first)
+            size += len(chunk)
+    return hasher.hexdigest(), size, is_secret(path.rpartition("/")[2], first)

@@ -10,15 +10,13 @@ from skerry.model.errors import InvalidError
 _SECRET_NAME = re.compile(
     r"\.env(\.(?!example$|sample$|template$).+)?|.+\.(env|p12|pfx|ppk)|\.netrc", re.IGNORECASE
 )
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
+_PRIVATE_KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,16}-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.fullmatch(name))
-
-
-def is_private_key(name: str, first_bytes: bytes) -> bool:
-    """By content. Source code that merely mentions a key's header is not one."""
+def is_secret(name: str, first_bytes: bytes) -> bool:
+    """Keys go by content. Source code that merely mentions a key's header is not one."""
+    if _SECRET_NAME.fullmatch(name):
+        return True
     if name.lower().endswith((".pem", ".key", ".json")):
         return bool(_PRIVATE_KEY.search(first_bytes, 0, 32 * 1024))
     return bool(_PRIVATE_KEY.match(first_bytes))

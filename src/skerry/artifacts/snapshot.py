@@ -2,12 +2,13 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from skerry.artifacts.archive import CHUNK, Member
 from skerry.artifacts.hashes import HashCache
-from skerry.artifacts.ignore import Rules, is_secret_name
+from skerry.artifacts.ignore import Rules
 from skerry.artifacts.manifest import FILE, FOLDER, LINK, PROGRAM, Entry, Manifest, link_within
 from skerry.model.errors import InvalidError
 from skerry.model.limits import MAX_TREE_ENTRIES
@@ -32,54 +33,62 @@ class Snapshot:
         self._root = str(source.parent if self.file_name else source.resolve())
         self._home = str(home.resolve())
         self._on_file = on_file
-        self._hashes = HashCache(home / "hashes", source.resolve())
+        self._hashes = HashCache(home / "hashes", source.resolve(), self._root)
         try:
             if self.file_name:
-                entries = list(self._file(self.file_name, source.stat(), None))
+                if not (entry := self._file(self.file_name, source.stat(), None)):
+                    raise InvalidError(f"{source} is neither a file nor a folder")
+                self.manifest = Manifest.of([entry])
             else:
                 rules = Rules.above(Path(self._root)) if is_work_folder else None
-                entries = self._walk(rules)
+                self.manifest = Manifest.of(self._walk(rules))
         except OSError as error:
             raise InvalidError(f"cannot read {error.filename}: {error.strerror}") from None
-        if self.file_name and not entries:
-            raise InvalidError(f"{source} is neither a file nor a folder")
         self._hashes.save()
-        self.manifest = Manifest(entries)
         self.files_read = self._hashes.files_read
 
-    def members(self, digests: Collection[str]) -> Iterator[Member]:
-        """One file for each digest. One that has changed since will not match it at the server."""
+    def holding(self, digests: Collection[str]) -> Manifest:
+        """One file for each digest."""
         wanted = set(digests)
-        for entry in self.manifest.files:
-            if entry.content in wanted:
-                wanted.remove(entry.content)
-                yield entry, _bytes_of(f"{self._root}/{entry.path}", entry.size)
 
-    def _walk(self, rules: Rules | None) -> list[Entry]:
-        entries: list[Entry] = []
+        def first_of_each() -> Iterator[Entry]:
+            for entry in self.manifest:
+                if entry.content in wanted and entry.is_file:
+                    wanted.remove(entry.content)
+                    yield entry
+                    if not wanted:
+                        return
+
+        return Manifest.of(first_of_each() if wanted else ())
+
+    def members(self, files: Iterable[Entry]) -> Iterator[Member]:
+        """One that has changed since will not match its digest at the server."""
+        return ((entry, _bytes_of(f"{self._root}/{entry.path}", entry.size)) for entry in files)
+
+    def _walk(self, rules: Rules | None) -> Iterator[Entry]:
         folders: list[tuple[str, Rules | None, tuple[str, ...]]] = [("", rules, (self._root,))]
+        count = 0
         while folders:
             prefix, rules, real_folders = folders.pop()
             folder = f"{self._root}/{prefix}"
             rules = rules and rules.entering(folder[:-1])
-            for child in list(os.scandir(folder)):
+            for child in _children(folder):
                 path = prefix + child.name
                 if self._is_left_out(child, path, rules):
                     continue
+                if (count := count + 1) > MAX_TREE_ENTRIES:
+                    raise InvalidError(f"{self._root} has more than {MAX_TREE_ENTRIES:,} entries")
                 try:
                     if child.is_symlink() and (link := self._link(child, path, rules is None)):
-                        entries.append(link)
+                        yield link
                     elif child.is_dir():
                         real = self._real_folder(child, real_folders)
-                        entries.append(Entry(path, FOLDER))
                         folders.append((f"{path}/", rules, (*real_folders, real)))
-                    else:
-                        entries += self._file(path, child.stat(), rules)
+                        yield Entry(path, FOLDER)
+                    elif entry := self._file(path, child.stat(), rules):
+                        yield entry
                 except FileNotFoundError:
                     continue  # an editor's scratch file, gone since the listing
-            if len(entries) > MAX_TREE_ENTRIES:
-                raise InvalidError(f"{self._root} has more than {MAX_TREE_ENTRIES:,} entries")
-        return entries
 
     def _is_left_out(self, child: os.DirEntry[str], path: str, rules: Rules | None) -> bool:
         if child.path == self._home:
@@ -110,32 +119,28 @@ class Snapshot:
             raise InvalidError(f"{child.path} is a link to a folder that contains it")
         return real
 
-    def _file(self, path: str, status: os.stat_result, rules: Rules | None) -> Iterator[Entry]:
+    def _file(self, path: str, status: os.stat_result, rules: Rules | None) -> Entry | None:
         if not stat.S_ISREG(status.st_mode):
             self.ignored.append(path)  # a socket, a pipe or a device
-            return
-        full, name = f"{self._root}/{path}", path.rpartition("/")[2]
-        hashed = self._hashes.hash(full, status)
-        self._on_file(status.st_size)
-        if (
-            rules
-            and (hashed.is_private_key or is_secret_name(name))
-            and not rules.names(full, name)
-        ):
+            return None
+        digest, size, is_secret = self._hashes.hash(path, status)
+        self._on_file(size)
+        if is_secret and rules and not rules.names(f"{self._root}/{path}", os.path.basename(path)):
             self.withheld.append(path)
-            return
-        kind = PROGRAM if status.st_mode & stat.S_IXUSR else FILE
-        yield Entry(path, kind, status.st_size, hashed.digest)
+            return None
+        return Entry(path, PROGRAM if status.st_mode & stat.S_IXUSR else FILE, size, digest)
+
+
+def _children(folder: str) -> Iterator[os.DirEntry[str]]:
+    with suppress(FileNotFoundError), os.scandir(folder) as children:
+        yield from children
 
 
 def _bytes_of(path: str, size: int) -> Iterator[bytes]:
     """Exactly `size` bytes, as the tar header promised, whatever has become of the file."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            while size and (chunk := file.read(min(size, CHUNK))):
-                size -= len(chunk)
-                yield chunk
-    except FileNotFoundError:
-        pass
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        while size and (chunk := file.read(min(size, CHUNK))):
+            size -= len(chunk)
+            yield chunk
     for start in range(0, size, CHUNK):
         yield bytes(min(CHUNK, size - start))

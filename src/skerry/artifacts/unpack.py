@@ -6,18 +6,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skerry.artifacts.archive import HardLink, Member
-from skerry.artifacts.manifest import FOLDER, LINK, PROGRAM, Entry, TreeGuard
+from skerry.artifacts.manifest import FILE, FOLDER, LINK, PROGRAM, Entry, TreeGuard
 from skerry.model.errors import InvalidError, SkerryError
 
 
 def guarded(members: Iterable[Member]) -> Iterator[Member]:
-    guard, files = TreeGuard(), set()
+    guard = TreeGuard()
     for entry, chunks in members:
-        guard.admit(entry)
-        if isinstance(entry, HardLink) and entry.content not in files:
+        if isinstance(entry, HardLink) and guard.kinds.get(entry.content) not in (FILE, PROGRAM):
             raise InvalidError(f"{entry.path!r} is a hard link to something outside its tree")
-        if entry.is_file:
-            files.add(entry.path)
+        guard.admit(entry)
         yield entry, chunks
 
 

@@ -2,13 +2,14 @@
 
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from blake3 import blake3
 
 from skerry.artifacts.archive import write_archive
+from skerry.artifacts.manifest import Manifest
 from skerry.artifacts.snapshot import Snapshot
 from skerry.client.connection import Connection
 from skerry.client.drafts import Draft
@@ -30,6 +31,7 @@ class Uploads:
         self._snapshots: dict[tuple[Path, bool], Snapshot] = {}
         self._uses: list[tuple[dict[str, str], str, tuple[Path, bool]]] = []
         self._unsent: list[tuple[Path, bool]] = []
+        self._lacks: dict[Snapshot, Manifest] = {}
 
     def add(self, draft: Draft) -> None:
         """Replace the draft's local paths with the names of their snapshots."""
@@ -47,10 +49,20 @@ class Uploads:
                     except InvalidError as error:
                         raise draft.fault(key, error) from None
 
+    def store(self, path: Path) -> str:
+        """Upload one file or folder, whole; returns the name of its snapshot."""
+        holder: dict[str, str] = {}
+        self._use(holder, "", (path, False))
+        self.send()
+        return holder[""]
+
     def unsent(self) -> dict[str, int]:
         """The sizes of the trees that the server lacks."""
         manifests = (self._snapshots[source].manifest for source in self._unsent)
-        return {manifest.digest: manifest.size for manifest in manifests}
+        return {manifest.digest: manifest.totals.size for manifest in manifests}
+
+    def bytes_missing(self) -> int:
+        return sum(self._offer(source).totals.size for source in self._unsent)
 
     def send(self) -> None:
         for source in self._unsent:
@@ -84,32 +96,52 @@ class Uploads:
             return Snapshot(path, self._home.path, is_work_folder, advance)
 
     def _send(self, source: tuple[Path, bool]) -> None:
-        path = source[0]
-        origin = blake3(socket.gethostname().encode() + bytes(path)).hexdigest(16)
+        path, files, size = source[0], 0, 0
         for _ in range(TRIES):
-            snapshot = self._snapshots[source]
-            if not (missing := self._offer(snapshot, origin)):
-                return
-            sizes = {e.content: e.size for e in snapshot.manifest.files if e.content in missing}
-            with self._observer.progress(f"sending {path.name}", sum(sizes.values())) as advance:
-                archive = partial(_archive, snapshot, missing, advance)
-                self._connection.send("POST", "/v1/packs", archive, "application/x-tar")
-            if not (missing := self._offer(snapshot, origin)):
-                sent = f"{counted(len(sizes), 'file')}, {format_size(sum(sizes.values()))}"
-                self._observer.remark(f"stored {path.name or path}: {sent}")
+            snapshot, missing = self._snapshots[source], self._offer(source)
+            if missing.totals.files:
+                files, size = files + missing.totals.files, size + missing.totals.size
+                missing = self._upload(path.name, snapshot, missing)
+            if not missing.totals.files:
+                if files:
+                    sent = f"{counted(files, 'file')}, {format_size(size)}"
+                    self._observer.remark(f"stored {path.name or path}: {sent}")
                 return
             self._snapshots[source] = self._take(*source)
-        changed = next(entry.path for entry in snapshot.manifest.files if entry.content in missing)
+        changed = next(iter(missing)).path
         raise SkerryError(
             f"{changed} in {path} keeps changing while it is read; ignore or finish it"
         )
 
-    def _offer(self, snapshot: Snapshot, origin: str) -> set[str]:
-        manifest = snapshot.manifest.encoded
-        reply = self._connection.send(
-            "POST", "/v1/trees", lambda: manifest, "text/plain", origin=origin
-        )
-        return set(reply["missing"])
+    def _offer(self, source: tuple[Path, bool]) -> Manifest:
+        """The files that the server lacks."""
+        snapshot = self._snapshots[source]
+        if snapshot not in self._lacks:
+            origin = blake3(socket.gethostname().encode() + bytes(source[0])).hexdigest(16)
+            reply = self._connection.send(
+                "POST", "/v1/trees", lambda: snapshot.manifest.encoded, "text/plain", origin=origin
+            )
+            self._lacks[snapshot] = snapshot.holding(reply["missing"])
+        return self._lacks[snapshot]
+
+    def _upload(self, name: str, snapshot: Snapshot, missing: Manifest) -> Manifest:
+        """Returns what the server still lacks. After a cut, only that is sent again."""
+        tries = count()
+
+        def still_missing() -> Manifest:
+            reply = self._connection.call("POST", f"/v1/trees/{snapshot.manifest.digest}")
+            return snapshot.holding(reply["missing"])
+
+        def archive() -> Iterator[bytes]:
+            for chunk in write_archive(
+                snapshot.members(still_missing() if next(tries) else missing)
+            ):
+                advance(len(chunk))
+                yield chunk
+
+        with self._observer.progress(f"sending {name}", missing.totals.size) as advance:
+            self._connection.send("POST", "/v1/packs", archive, "application/x-tar")
+        return still_missing()
 
     def _report(self, snapshot: Snapshot, source: tuple[Path, bool]) -> None:
         folder = source[0].name
@@ -125,14 +157,6 @@ class Uploads:
             )
         if snapshot.ignored:
             self._observer.remark(f"left out of {folder} as ignored: {_some(snapshot.ignored)}")
-
-
-def _archive(
-    snapshot: Snapshot, digests: set[str], advance: Callable[[int], None]
-) -> Iterator[bytes]:
-    for chunk in write_archive(snapshot.members(digests)):
-        advance(len(chunk))
-        yield chunk
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -3,41 +3,29 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+import sqlalchemy as sa
+
+from skerry.control.drafts import Draft as Draft
+from skerry.control.images import Pins
+from skerry.control.inputs import Inputs
 from skerry.control.packing import Packing
-from skerry.control.records import Instance, JobRecord, Replica
+from skerry.control.records import JobRecord, Replica
+from skerry.control.schema.files import confined_jobs
 from skerry.control.services import Caller, Services
 from skerry.control.views import find_job
-from skerry.model.errors import InvalidError
+from skerry.model.errors import InvalidError, NotFoundError
 from skerry.model.fields import did_you_mean
 from skerry.model.job import Job, Variant
 from skerry.model.limits import MAX_REPLICAS
 from skerry.model.sources import scheme_of, split_source
-from skerry.scheduler import Scheduler
-
-# Keys and sources of the job file that this version reads, and cannot yet carry out.
-_UNSUPPORTED_KEYS = ("publish", "prepare", "image")
-_UNSUPPORTED_SOURCES = ("dataset", "s3", "hf")
-
-
-@dataclass
-class Draft:
-    """A job as a client sends it, with what is needed to point at a line of its file."""
-
-    spec: Job
-    filename: str = ""
-    lines: Mapping[str, int] = field(default_factory=dict)  # of its keys; "" is its first line
-    work_folder: str | None = None
-
-    def fault(self, key: str, problem: str) -> InvalidError:
-        line = self.lines.get(key) or self.lines.get("")
-        return InvalidError(f"{self.filename}:{line}: {problem}" if line else problem)
+from skerry.scheduler import Scheduler, bundle
 
 
 class Admission:
-    """One submit. Until `record`, jobs of the set go by their places in it: -1, -2 and so on."""
+    """One submit. Until `number`, jobs of the set go by their places in it: -1, -2 and so on."""
 
     def __init__(
         self,
@@ -53,7 +41,7 @@ class Admission:
         for place, draft in enumerate(drafts, 1):
             self._places.setdefault(draft.spec.name or "", []).append(-place)
         self._others = [self._check(draft) for draft in drafts]
-        self._refuse_cycles()
+        self._specs, self._bounds = self._pinned(self._order())
         now = time.time()
         self.jobs = [
             JobRecord(
@@ -63,10 +51,18 @@ class Admission:
         ]
 
     def packings(self) -> list[Packing]:
-        services = self._services
-        return [
-            Packing(job, services.catalogue, services.outputs, self._unsent) for job in self.jobs
-        ]
+        """A service's demand is for all its roles together."""
+        packings = []
+        for job in self.jobs:
+            roles = [role for role, _ in job.spec.members()]
+            each = {
+                role: Packing(job.as_role(role), self._services, self._unsent)
+                for role in dict.fromkeys(roles)
+            }
+            packings.append(each[roles[0]])
+            if job.spec.kind == "service":
+                packings[-1].demand = bundle("", [each[role].demand for role in roles])
+        return packings
 
     def divide(self, scheduler: Scheduler, packings: Sequence[Packing], is_held: bool) -> None:
         """On the loop's thread: refuse what can never run, and make each job's instances."""
@@ -85,65 +81,78 @@ class Admission:
             for replica in _replicas(job.spec, shares):
                 job.add_replica(replica, is_held)
 
+    def seal(self, secrets: Mapping[str, str], search_path: str) -> None:
+        for draft, job in zip(self._drafts, self.jobs, strict=True):
+            job.secrets = self._services.vault.seal(secrets_of(draft, secrets))
+            job.search_path, job.work_folder = search_path, draft.work_folder
+
+    def number(self, ids: range) -> None:
+        for index, job in enumerate(self.jobs):
+            job.id = ids[index]
+            if self._others[index]:
+                job.spec = self._resolved(
+                    index, lambda other: ids[-other - 1] if other < 0 else other
+                )
+
+    def confine(self, connection: sa.Connection) -> None:
+        """In the transaction that records the jobs."""
+        for index, clusters in self._bounds.items():
+            row = {"job": self.jobs[index].id, "clusters": clusters}
+            connection.execute(confined_jobs.insert(), row)
+
     def record(
         self, key: str, files: Mapping[str, str], secrets: Mapping[str, str], search_path: str
     ) -> None:
-        ledger, vault = self._services.ledger, self._services.vault
-        for draft, job in zip(self._drafts, self.jobs, strict=True):
-            job.secrets = vault.seal(secrets_of(draft, secrets))
-            job.search_path, job.work_folder = search_path, draft.work_folder
+        self.seal(secrets, search_path)
         with self._services.database.write() as connection:
-            ids = ledger.take_ids(connection, len(self.jobs))
-            for index, job in enumerate(self.jobs):
-                job.id = ids[index]
-                if self._others[index]:
-                    job.spec = self._resolved(
-                        index, lambda other: ids[-other - 1] if other < 0 else other
-                    )
-            ledger.add(connection, self.jobs, key, files)
+            self.number(self._services.ledger.take_ids(connection, len(self.jobs)))
+            self._services.ledger.add(connection, self.jobs, key, files)
+            self.confine(connection)
 
     def _check(self, draft: Draft) -> dict[str, int]:
         """Returns the jobs that it names."""
-        spec, fleet = draft.spec, self._services.fleet
+        spec, fleet = draft.spec, self._services.fleet.seen_by(self._caller)
         placement = spec.placement
         for name in (*placement.clusters, *placement.assign, *placement.weights):
             if name not in fleet:
-                hint = did_you_mean(name, fleet.names) or "; `skerry clusters` lists them"
+                hint = did_you_mean(name, fleet) or "; `skerry clusters` lists them"
                 raise draft.fault("placement", f"there is no cluster {name!r}{hint}")
         for name in spec.per_cluster:  # a shared file may speak of clusters that we do not have
             if name not in fleet and (
-                hint := did_you_mean(name, fleet.names - set(spec.per_cluster), 0.8)
+                hint := did_you_mean(name, fleet.keys() - spec.per_cluster.keys(), 0.8)
             ):
                 raise draft.fault("per_cluster", f"there is no cluster {name!r}{hint}")
         if placement.clusters and (stray := set(placement.assign) - set(placement.clusters)):
             raise draft.fault("placement", f"assign names {min(stray)!r}, and clusters does not")
         others = {name: self._find(draft, "after", name) for name in spec.after}
         for variant in spec.variants():
-            if unsupported := [key for key in _UNSUPPORTED_KEYS if getattr(variant, key)]:
-                raise draft.fault(
-                    unsupported[0], f"this version cannot run a job with {unsupported[0]!r}"
-                )
-            if variant.workdir:
-                self._check_tree(draft, "workdir", variant.workdir)
             for source in variant.inputs.values():
                 if scheme_of(source) == "job":
                     name = split_source(source)[0]
                     others[name] = self._find(draft, "inputs", name)
-                else:
-                    self._check_tree(draft, "inputs", source)
-                if ".." in split_source(source)[1].split("/"):
-                    raise draft.fault("inputs", f"{source!r} leads out of its folder")
         return others
 
-    def _check_tree(self, draft: Draft, key: str, source: str) -> None:
-        scheme = scheme_of(source)
-        if scheme in _UNSUPPORTED_SOURCES:
-            raise draft.fault(key, f"this version cannot read {source!r}; give a path or job:NAME")
-        if scheme != "tree":
-            raise draft.fault(key, f"{source!r} is neither a path nor a source that Skerry knows")
-        digest, catalogue = split_source(source)[0], self._services.catalogue
-        if digest not in self._unsent and not catalogue.tree(self._caller.tenant, digest):
-            raise draft.fault(key, f"{source!r} has not been uploaded")
+    def _pinned(self, order: Sequence[int]) -> tuple[list[Job], dict[int, list[str]]]:
+        """The specs with the versions of today, and the clusters that some must stay within."""
+        services, specs = self._services, [draft.spec for draft in self._drafts]
+        inputs = Inputs(services, self._caller, self._unsent)
+        images = Pins(services.fleet.seen_by(self._caller).values())
+        bounds: dict[int, list[str]] = {}
+
+        def bounds_of(job: int) -> list[str] | None:
+            return (
+                bounds.get(-job - 1) if job < 0 else services.catalogue.datasets.bounds_of_job(job)
+            )
+
+        for index in order:
+            draft, others = self._drafts[index], self._others[index]
+            spec, within = inputs.pin(draft, {name: bounds_of(others[name]) for name in others})
+            bounds |= {index: within} if within else {}
+            try:
+                specs[index] = images.pin(spec)
+            except NotFoundError as error:
+                raise draft.fault("image", str(error)) from None
+        return specs, bounds
 
     def _find(self, draft: Draft, key: str, name: str) -> int:
         places = self._places.get(name, [])
@@ -154,10 +163,11 @@ class Admission:
         except InvalidError as error:
             raise draft.fault(key, f"{error}{did_you_mean(name, self._places)}") from None
 
-    def _refuse_cycles(self) -> None:
-        graph = {-place: others.values() for place, others in enumerate(self._others, 1) if others}
+    def _order(self) -> list[int]:
+        """The drafts' indices, each after those that it waits for."""
+        graph = {-place: others.values() for place, others in enumerate(self._others, 1)}
         try:
-            TopologicalSorter(graph).prepare()
+            return [-place - 1 for place in TopologicalSorter(graph).static_order() if place < 0]
         except CycleError as error:
             cycle = [self._drafts[-place - 1] for place in error.args[1]]
             names = " > ".join(draft.spec.name or "" for draft in cycle)
@@ -165,7 +175,7 @@ class Admission:
 
     def _resolved(self, index: int, to_id: Callable[[int], int]) -> Job:
         """With ids for names, and every job that it reads from under `after`."""
-        spec = self._drafts[index].spec
+        spec = self._specs[index]
         ids = {name: to_id(other) for name, other in self._others[index].items()}
         changes: dict[str, object] = (
             {} if spec.name else {"name": _default_name(self._drafts[index])}

@@ -1,13 +1,13 @@
 """Outputs: where they are kept, and how they are read back from there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from skerry.artifacts import folders
 from skerry.artifacts.archive import HardLink, Member
-from skerry.artifacts.manifest import FOLDER, Entry
+from skerry.artifacts.manifest import FOLDER, Entry, with_folders
 from skerry.control import schema
 from skerry.control.catalogue import Catalogue
 from skerry.control.database import Database
@@ -20,11 +20,12 @@ from skerry.sites.site import Site
 
 @dataclass(frozen=True)
 class Part:
-    """One replica's output within its job's: under its number, if there are several."""
+    """One instance's output within its job's: under its replica and its role, if it has peers."""
 
     output: Output
     path: str  # of its folder at a site
     prefix: str = ""
+    is_new: bool = False  # not yet recorded
 
 
 class Outputs:
@@ -40,7 +41,13 @@ class Outputs:
         return f"outputs/{self._installation}-{job_id}-{position}"
 
     def collect(
-        self, tenant: str, cluster: str, sites: Sequence[Site], path: str, before: Output | None
+        self,
+        tenant: str,
+        cluster: str,
+        sites: Sequence[Site],
+        path: str,
+        before: Output | None,
+        job_id: int = 0,
     ) -> tuple[Output | None, str]:
         """What an attempt left, and a note for the job's history."""
         found = [site.has_entries(path) for site in sites]
@@ -52,50 +59,76 @@ class Outputs:
             return Output(0, "", cluster, sites[0].name), note
         if not any(found):
             return None, ""
-        if here and (size := folders.folder_size(sites[0], path)) > self._limit:
+        size = folders.folder_size(sites[0], path) if here else 0
+        if size > self._limit or (here and self._catalogue.datasets.bounds_of_job(job_id)):
             note = f"its output of {format_size(size)} stays at {cluster}, as the only copy"
             return Output(size, "", cluster, here), note
         store = self._catalogue.store(tenant)
-        earlier = store.manifest(before.digest).entries if before and before.digest else []
+        earlier = store.manifest(before.digest) if before and before.digest and not here else ()
         present = [site for site, one in zip(sites, found, strict=True) if one is not None]
-        manifest = folders.absorb(store, present, path, earlier)
-        return Output(manifest.size, manifest.digest, cluster, here), ""
+        manifest = folders.absorb(store, (folders.read_folder(s, path) for s in present), earlier)
+        return Output(manifest.totals.size, manifest.digest, cluster, here), ""
 
-    def parts(self, job_id: int, replica: int | None = None) -> list[Part]:
+    def parts(
+        self, job_id: int, replica: int | None = None, newer: Mapping[int, Output | None] = {}
+    ) -> list[Part]:
+        """`newer` has outputs that are not yet recorded, by their instances' positions."""
         table = schema.instances
-        columns = table.c.position, table.c.replica, table.c.output
+        columns = (table.c[name] for name in ("position", "replica", "role", "index", "output"))
         rows = self._database.rows(sa.select(*columns).filter_by(job=job_id).order_by("position"))
-        is_one = len(rows) == 1 or replica is not None
-        return [
-            Part(
-                Output(**r.output), self.path(job_id, r.position), "" if is_one else str(r.replica)
-            )
-            for r in rows
-            if r.output and replica in (None, r.replica)
-        ]
+        is_numbered = replica is None and bool(rows) and rows[-1].replica > 0
+        has_roles = bool(rows) and len(rows) > rows[-1].replica + 1
+        parts = []
+        for row in rows:
+            position, number, role, index, stored = row
+            output = newer.get(position, stored and Output(**stored))
+            if output and replica in (None, number):
+                names = [str(number)] * is_numbered + [f"{role}-{index}"] * has_roles
+                path = self.path(job_id, position)
+                parts.append(Part(output, path, "/".join(names), position in newer))
+        return parts
 
-    def members(self, tenant: str, parts: Sequence[Part]) -> Iterator[Member]:
+    def members(
+        self, tenant: str, parts: Sequence[Part], is_live: bool = False
+    ) -> Iterator[Member]:
+        """With `is_live`, the parts that are not yet recorded are of jobs that still run."""
+        yield from ((folder, ()) for folder in _folders_for(parts))
         for part in parts:
-            if part.prefix:
-                yield Entry(part.prefix, FOLDER), ()
-            for entry, chunks in self._members_of(tenant, part):
-                yield _under(part.prefix, entry) if part.prefix else entry, chunks
+            if part.output.digest:
+                store = self._catalogue.store(tenant)
+                members = store.members(store.manifest(part.output.digest))
+            elif is_live and part.is_new and (site := self.site_of(part.output)):
+                members = folders.read_folder(site, part.path, is_live)
+            else:
+                members = folders.read_folder(self.site_with(part), part.path)
+            yield from ((_under(part.prefix, entry), chunks) for entry, chunks in members)
+
+    def entries(self, tenant: str, parts: Sequence[Part]) -> Iterator[Entry]:
+        """Of parts that are all in the store."""
+        yield from _folders_for(parts)
+        for part in parts:
+            manifest = self._catalogue.store(tenant).manifest(part.output.digest)
+            yield from (_under(part.prefix, entry) for entry in manifest)
 
     def site_of(self, output: Output) -> Site | None:
         return (
             self._fleet[output.cluster].site(output.site) if output.cluster in self._fleet else None
         )
 
-    def _members_of(self, tenant: str, part: Part) -> Iterator[Member]:
-        if part.output.digest:
-            store = self._catalogue.store(tenant)
-            return store.members(store.manifest(part.output.digest).entries)
+    def site_with(self, part: Part) -> Site:
+        """The one that has its only copy."""
         site = self.site_of(part.output)
         if site is None or not site.has_entries(part.path):
             raise SkerryError(f"the only copy of the output was at {part.output.site}, and is gone")
-        return folders.read_folder(site, part.path)
+        return site
+
+
+def _folders_for(parts: Sequence[Part]) -> Iterator[Entry]:
+    return with_folders(Entry(part.prefix, FOLDER) for part in parts)
 
 
 def _under(prefix: str, entry: Entry) -> Entry:
+    if not prefix:
+        return entry
     content = f"{prefix}/{entry.content}" if isinstance(entry, HardLink) else entry.content
     return entry._replace(path=f"{prefix}/{entry.path}", content=content)

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-
-from blake3 import blake3
+from typing import Literal
 
 from skerry.artifacts.copies import Tree
-from skerry.control.catalogue import Catalogue
-from skerry.control.outputs import Outputs, Part
+from skerry.control.catalogue import TreeFacts
+from skerry.control.images import ImageSupply
+from skerry.control.outputs import Part
+from skerry.control.preparing import Prepared
 from skerry.control.records import Instance, JobRecord
-from skerry.control.supplies import JobOutput, LastOutput, StoredTree, Supply
+from skerry.control.services import Caller, Services
+from skerry.control.supplies import LastOutput, Supply
+from skerry.control.trees import DatasetTree, JobOutput, LateListing, StoredTree, TreeSupply
 from skerry.model.job import Job
-from skerry.model.sources import input_variable, scheme_of, split_source
+from skerry.model.sources import input_variable, scheme_of, split_s3, split_source, split_version
 from skerry.scheduler import Demand, Need, Shape
 
 
@@ -21,8 +24,9 @@ class Luggage:
 
     spec: Job
     supplies: list[Supply] = field(default_factory=list)
-    code: str = ""  # paths are under the site's root
+    code: str = ""  # paths are under the site's root, but for those of registered datasets
     paths: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, tuple[TreeSupply, str]] = field(default_factory=dict)  # and a path in each
     producer: str | None = None
 
     def shape(self) -> Shape:
@@ -33,11 +37,9 @@ class Luggage:
 class Packing:
     """A job's luggage for each cluster. Make it once the jobs that it reads from have ended."""
 
-    def __init__(
-        self, job: JobRecord, catalogue: Catalogue, outputs: Outputs, unsent: Mapping[str, int] = {}
-    ) -> None:
-        self._unsent = unsent
-        self._job, self._catalogue, self._outputs = job, catalogue, outputs
+    def __init__(self, job: JobRecord, services: Services, unsent: Mapping[str, int] = {}) -> None:
+        self._job, self._services, self._outputs = job, services, services.outputs
+        self._caller, self._unsent = Caller(job.tenant, job.user), unsent
         spec, placement = job.spec, job.spec.placement
         self._usual = self._pack(spec)
         self._special = {cluster: self._pack(spec.on(cluster)) for cluster in spec.per_cluster}
@@ -55,16 +57,23 @@ class Packing:
             strategy=placement.strategy,
             weights=placement.weights,
             priority=spec.priority,
+            has_secrets=any(variant.secrets for variant in spec.variants()),
             time_limit=spec.time_limit,
             resumable=spec.resume is not None,
             producer=self._usual.producer,
         )
 
     def luggage(self, instance: Instance, cluster: str) -> Luggage:
-        luggage = self._special.get(cluster, self._usual)
-        if last := self.last_output(instance):
-            return replace(luggage, supplies=[*luggage.supplies, last])
-        return luggage
+        luggage, last = self._special.get(cluster, self._usual), self.last_output(instance)
+        paths = {
+            variable: f"{supply.folder_at(cluster)}/{path}".rstrip("/")
+            for variable, (supply, path) in luggage.inputs.items()
+        }
+        supplies = [*luggage.supplies, last] if last else luggage.supplies
+        return replace(luggage, supplies=supplies, paths=luggage.paths | paths)
+
+    def supplies(self, cluster: str) -> list[Supply]:
+        return self._special.get(cluster, self._usual).supplies
 
     def demand_of(self, instance: Instance, clusters: frozenset[str]) -> Demand:
         """`clusters` are all that the server has."""
@@ -97,35 +106,44 @@ class Packing:
         return LastOutput(need, self._outputs, self._job.tenant, part)
 
     def _pack(self, spec: Job) -> Luggage:
-        luggage = Luggage(spec)
-        if spec.workdir:
-            tree = Tree("code", split_source(spec.workdir)[0])
-            luggage.supplies.append(self._stored(tree, "work folder"))
-            luggage.code = tree.path
+        services, job, luggage = self._services, self._job, Luggage(spec)
+        code = self._stored("code", spec.workdir, "work folder") if spec.workdir else None
+        image = ImageSupply(spec.image, job.id, services.fleet) if spec.image else None
+        luggage.supplies += filter(None, [code, image])
+        luggage.code = code.tree.path if code else ""
         for name, source in spec.inputs.items():
-            which, path = split_source(source)
-            supply: StoredTree | JobOutput
-            if scheme_of(source) == "tree":
-                supply = self._stored(Tree("input", which), name)
-            else:
-                supply = self._output_of(int(which), path, name)
-                luggage.producer = next((part.output.cluster for part in supply.parts), None)
+            supply, _ = luggage.inputs[input_variable(name)] = self._input(name, source)
             luggage.supplies.append(supply)
-            luggage.paths[input_variable(name)] = f"{supply.tree.path}/{path}".rstrip("/")
+            if isinstance(supply, JobOutput):
+                luggage.producer = next((part.output.cluster for part in supply.parts), None)
+        if spec.prepare:
+            store = services.catalogue.store(job.tenant)
+            prepared = Prepared(
+                spec, job.tenant, store, code, image, lambda: services.vault.open(job.secrets)
+            )
+            luggage.supplies.append(prepared)
+            luggage.paths["SKERRY_PREPARED"] = prepared.path
         return luggage
 
-    def _stored(self, tree: Tree, name: str) -> StoredTree:
-        facts = self._catalogue.tree(self._job.tenant, tree.digest)
-        size, origin = (
-            (facts.size, facts.origin) if facts else (self._unsent.get(tree.digest, 0), "")
-        )
-        need = Need(tree.kind, tree.path, size, name)
-        store = self._catalogue.store(self._job.tenant)
-        return StoredTree(need, tree, store, origin and f"{tree.kind}/{origin}")
+    def _input(self, name: str, source: str) -> tuple[TreeSupply, str]:
+        services, caller, (which, path) = self._services, self._caller, split_source(source)
+        match scheme_of(source):
+            case "job":
+                return JobOutput(services, caller, int(which), path, name), path
+            case "s3":
+                return LateListing(services, caller, self._job.id, source, name), split_s3(source)[
+                    1
+                ]
+            case "dataset":
+                dataset, number = split_version(which)
+                datasets = services.catalogue.datasets
+                [version] = datasets.where(tenant=caller.tenant, name=dataset, number=number)
+                path = f"{version.path}/{path}".strip("/")
+                return DatasetTree(services, caller, version, name), path
+        return self._stored("input", source, name), path
 
-    def _output_of(self, job_id: int, path: str, name: str) -> JobOutput:
-        parts = self._outputs.parts(job_id)
-        contents = [(part.prefix, part.output.digest or part.path) for part in parts]
-        tree = Tree("input", blake3(ascii([contents, path]).encode()).hexdigest())
-        need = Need("input", tree.path, sum(part.output.size for part in parts), name)
-        return JobOutput(need, tree, self._outputs, self._job.tenant, parts, path)
+    def _stored(self, kind: Literal["code", "input"], source: str, name: str) -> StoredTree:
+        catalogue, digest = self._services.catalogue, split_source(source)[0]
+        facts = catalogue.tree(self._job.tenant, digest) or TreeFacts(self._unsent.get(digest, 0))
+        tree = Tree(catalogue.installation, kind, digest)
+        return StoredTree(self._services, self._caller, tree, facts, name)

@@ -16,7 +16,8 @@ from skerry.artifacts.mentions import named_by
 from skerry.artifacts.store import Store
 from skerry.control.images import ImageSupply
 from skerry.control.secrets import Mask
-from skerry.control.supplies import Delivery, StoredTree, Supply
+from skerry.control.supplies import Delivery, Supply
+from skerry.control.trees import StoredTree
 from skerry.engines.engine import Engine, Launch
 from skerry.engines.hosts import at_each
 from skerry.engines.reports import Rank, judge

@@ -1,168 +1,323 @@
 """Brings supplies to clusters while their jobs wait. Jobs that need the same share one transfer."""
 
+import secrets
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
+from skerry.artifacts.room import NoRoomError
+from skerry.artifacts.routes import Route, Router
 from skerry.control import events as ev
-from skerry.control import schema
-from skerry.control.database import upsert
+from skerry.control.driver import Driver
+from skerry.control.eviction import Claims, Eviction, RoomInUseError
 from skerry.control.loop import backoff, described
 from skerry.control.records import Instance
 from skerry.control.services import Services
+from skerry.control.stock import Copy as Copy
+from skerry.control.stock import Stock
 from skerry.control.supplies import Delivery, Supply
+from skerry.control.trees import TreeSupply
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.scheduler import Scheduler
 from skerry.sites.shell import ScriptError
 
+View = dict[str, Any]
 SCRIPT_TRIES = 3  # a site's command may fail for a passing reason
 
 
-class Copy(NamedTuple):
-    origin: str
-    size: int
-    handle: str
-    staged_at: float
+@dataclass(eq=False)
+class Order:
+    """A person's wish for a copy. It waits for the transfer as a job would."""
+
+    tenant: str
+    pin: bool | None
+    transfer: "Transfer | None" = None
+    asked_at: float = field(default_factory=time.time)
+    news: ev.Event | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def is_forsaken(self) -> bool:
+        return time.time() - self.asked_at > 600
+
+
+Waiter = Instance | Order
 
 
 @dataclass(eq=False)
 class Transfer:
     supply: Supply
     cluster: str
-    waiters: set[Instance] = field(default_factory=set)
+    waiters: set[Waiter] = field(default_factory=set)
     sent: int = 0
+    size: int = 0  # of all that it has sent and has yet to, once that is known
+    route: Route | None = None
     began_at: float = 0.0
     failures: int = 0
+    faults: int = 0  # failures other than of a link
+
+    @property
+    def jobs(self) -> list[Instance]:
+        return [waiter for waiter in list(self.waiters) if isinstance(waiter, Instance)]
+
+    def view(self) -> View:
+        need, route = self.supply.need, str(self.route or "")
+        size = max(self.size if self.route else need.size, self.sent)
+        where = {"name": need.name, "cluster": self.cluster, "route": route}
+        return where | {"sent": self.sent, "size": size, "began_at": self.began_at}
 
 
 class Staging:
     """Used from the loop's thread alone, apart from the transfers themselves."""
 
     def __init__(
-        self, services: Services, scheduler: Scheduler, tell: Callable[[Instance, ev.Event], None]
+        self,
+        services: Services,
+        scheduler: Scheduler,
+        tell: Callable[[Instance, ev.Event], None],
+        claims: Claims,
     ) -> None:
-        self._loop, self._database, self._fleet = services.loop, services.database, services.fleet
-        self._scheduler, self._tell = scheduler, tell
-        self._copies: dict[tuple[str, str], Copy] = {}
-        self._transfers: dict[tuple[str, str], Transfer] = {}
-        self._wanted: dict[Instance, tuple[str, list[Supply]]] = {}
+        self._loop, self._fleet = services.loop, services.fleet
+        self._scheduler, self._tell_job = scheduler, tell
+        self.stock, self.router = Stock(services, scheduler), Router()
+        self.eviction = Eviction(services, self.stock, claims)
+        self.transfers: dict[tuple[str, str], Transfer] = {}
+        self.orders: dict[str, Order] = {}
+        self._wanted: dict[Waiter, tuple[str, list[Supply]]] = {}
 
     def open(self) -> None:
-        for row in self._database.rows(schema.copies.select()):
-            self.add_copy(
-                row.cluster, row.key, Copy(row.origin, row.size, row.handle, row.staged_at)
-            )
+        self.stock.open()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._transfers)
+        return bool(self.transfers)
 
     def want(self, instance: Instance, cluster: str, supplies: list[Supply]) -> None:
         self.unwant(instance)
         self._wanted[instance] = cluster, supplies
         self._advance(instance)
 
-    def unwant(self, instance: Instance) -> None:
-        for transfer in self.transfers_of(instance):
-            transfer.waiters.discard(instance)
-        self._wanted.pop(instance, None)
+    def order(self, order: Order, cluster: str, supply: Supply) -> str:
+        """A copy that is on the books is checked too, as it may have been purged."""
+        self._wanted[order] = cluster, [supply]
+        order.transfer, name = self._join(order, cluster, supply), secrets.token_hex(8)
+        live = {k: o for k, o in self.orders.items() if not (o.done.is_set() and o.is_forsaken)}
+        self.orders = live | {name: order}
+        return name
 
-    def transfers_of(self, instance: Instance) -> list[Transfer]:
-        cluster, supplies = self._wanted.get(instance, ("", []))
-        found = (self._transfers.get((cluster, supply.need.key)) for supply in supplies)
+    def unwant(self, waiter: Waiter) -> None:
+        for transfer in self.transfers_of(waiter):
+            transfer.waiters.discard(waiter)
+        self._wanted.pop(waiter, None)
+        if isinstance(waiter, Instance):
+            self.eviction.stuck.discard(waiter)
+
+    def use(self, cluster: str, supplies: list[Supply]) -> None:
+        for supply in supplies:
+            self.stock.use(cluster, supply.need.key)
+
+    def transfers_of(self, waiter: Waiter) -> list[Transfer]:
+        cluster, supplies = self._wanted.get(waiter, ("", []))
+        found = (self.transfers.get((cluster, supply.need.key)) for supply in supplies)
         return [transfer for transfer in found if transfer]
 
     def handle(self, cluster: str, key: str) -> str:
-        return copy.handle if (copy := self._copies.get((cluster, key))) else ""
+        return copy.handle if (copy := self.stock.copies[cluster].get(key)) else ""
 
     def add_copy(self, cluster: str, key: str, copy: Copy) -> None:
-        self._copies[cluster, key] = copy
-        self._scheduler.set_copy(cluster, key, copy.size, True)
+        self.stock.add(cluster, key, copy)
 
     def drop_copies(self, cluster: str, key: str | None = None) -> None:
-        """One that was found missing, or all of a cluster's."""
-        keys = [key] if key else [k for there, k in self._copies if there == cluster]
-        for one in keys:
-            self._copies.pop((cluster, one), None)
-            self._scheduler.drop_copy(cluster, one)
-        which = {"cluster": cluster} | ({"key": key} if key else {})
-        with self._database.write() as connection:
-            connection.execute(schema.copies.delete().filter_by(**which))
+        """One that was found damaged, or all of a cluster's."""
+        if key and key.startswith("trees/"):
+            self.stock.doubt(cluster, key)
+        else:
+            self.stock.drop(cluster, key)
 
-    def _advance(self, instance: Instance) -> None:
-        cluster, supplies = self._wanted[instance]
-        missing = [one for one in supplies if (cluster, one.need.key) not in self._copies]
+    def holders(self, key: str, but: str) -> list[Driver]:
+        names = (name for name in self.stock.holders(key) if name != but)
+        return [self._fleet[name] for name in names if name in self._fleet]
+
+    def with_routes(self, explanation: View, supplies: Callable[[str], list[Supply]]) -> View:
+        """Adds to each cluster's verdict the route that each move there would take."""
+        for verdict in explanation["verdicts"]:
+            for move in verdict["transfers"]:
+                cluster, key = verdict["cluster"], move["need"]["key"]
+                found = [one for one in supplies(cluster) if one.need.key == key]
+                is_moved = found and move["action"] == "move" and cluster in self._fleet
+                move["route"] = self._route_for(found[0], cluster) if is_moved else ""
+        return explanation
+
+    def _route_for(self, supply: Supply, cluster: str) -> str:
+        if not isinstance(supply, TreeSupply):
+            return ""
+        if (transfer := self.transfers.get((cluster, supply.need.key))) and transfer.route:
+            return str(transfer.route)
+        sources = supply.sources(self.holders(supply.need.key, but=cluster))
+        return self.router.foresee(self._fleet[cluster].engine.sites[0], sources, supply.need.size)
+
+    def _advance(self, waiter: Waiter) -> None:
+        cluster, supplies = self._wanted[waiter]
+        missing = [one for one in supplies if not self.stock.has(cluster, one.need.key)]
         if not missing:
-            del self._wanted[instance]
-            self._tell(instance, ev.Staged())
+            self._tell(waiter, ev.Staged())
         for supply in missing:
             if not any(earlier in missing for earlier in supply.after):
-                place = cluster, supply.need.key
-                is_new = place not in self._transfers
-                self._transfers.setdefault(place, Transfer(supply, cluster)).waiters.add(instance)
-                if is_new:
-                    self._start(self._transfers[place])
+                self._join(waiter, cluster, supply)
+
+    def _join(self, waiter: Waiter, cluster: str, supply: Supply) -> Transfer:
+        is_new = (cluster, supply.need.key) not in self.transfers
+        transfer = self.transfers.setdefault((cluster, supply.need.key), Transfer(supply, cluster))
+        transfer.waiters.add(waiter)
+        if is_new:
+            self._start(transfer)
+        return transfer
+
+    def _tell(self, waiter: Waiter, event: ev.Event) -> None:
+        if not isinstance(event, ev.Delayed):
+            self.unwant(waiter)
+        if isinstance(waiter, Instance):
+            self._tell_job(waiter, event)
+            return
+        waiter.news = event
+        if not isinstance(event, ev.Delayed):
+            waiter.done.set()
+
+    # --- One transfer
 
     def _start(self, transfer: Transfer) -> None:
-        if not transfer.waiters or transfer.cluster not in self._fleet:
-            del self._transfers[transfer.cluster, transfer.supply.need.key]
+        cluster, supply = transfer.cluster, transfer.supply
+        if not transfer.waiters or cluster not in self._fleet:
+            del self.transfers[cluster, supply.need.key]
+            for order in transfer.waiters.difference(transfer.jobs):
+                self._tell(order, ev.Refused(cluster, f"{cluster} was removed"))
             return
-        driver, supply = self._fleet[transfer.cluster], transfer.supply
-        versions = [
-            (copy.staged_at, key)
-            for (cluster, key), copy in self._copies.items()
-            if cluster == driver.name and supply.origin and copy.origin == supply.origin
-        ]
+        if (cluster, supply.need.key) in self.stock.leaving:
+            self._loop.later(0.1, partial(self._start, transfer))
+            return
 
         def progress(size: int) -> None:
             transfer.sent += size
             if not transfer.waiters:
                 raise UnreachableError("the transfer was stopped, as no job waited for it")
 
-        delivery = Delivery(driver, progress, max(versions)[1] if versions else None)
-        workers = driver.transfers if supply.moves_bytes else driver.errands
-        workers.submit(lambda: self._carry_out(transfer, delivery))
+        def on_route(route: Route, size: int) -> None:
+            transfer.route, transfer.size = route, transfer.sent + size
+
+        driver, holders = self._fleet[cluster], partial(self.holders, but=cluster)
+        delivery = Delivery(driver, progress, self.router, on_route, holders, *self._base(transfer))
+        # An edit of a work folder must not wait behind terabytes.
+        is_heavy = supply.moves_bytes and supply.need.kind != "code"
+        workers = driver.transfers if is_heavy else driver.errands
+        workers.submit(partial(self._carry_out, transfer, delivery))
+
+    def _base(self, transfer: Transfer) -> tuple[str | None, bool]:
+        """The last version there, and whether it is given up for the new one, as idle code is."""
+        cluster, need, origin = transfer.cluster, transfer.supply.need, transfer.supply.origin
+        versions = [
+            (copy.staged_at, key)
+            for key, copy in self.stock.copies[cluster].items()
+            if origin and copy.origin == origin and self.stock.has(cluster, key)
+        ]
+        if not versions or need.key in self.stock.copies[cluster]:
+            return None, False
+        key = max(versions)[1]
+        is_spare = need.kind == "code" and key not in self.eviction.needed(cluster)
+        if is_spare:
+            self.eviction.take(cluster, [key])
+        return key, is_spare
 
     def _carry_out(self, transfer: Transfer, delivery: Delivery) -> None:
-        supply = transfer.supply
-        transfer.sent, transfer.began_at = 0, time.time()
+        supply, sent_before = transfer.supply, transfer.sent
+        transfer.began_at = time.time()
         try:
-            copy = Copy(supply.origin, supply.need.size, supply.deliver(delivery), time.time())
-            if supply.is_kept:
-                row = {"cluster": transfer.cluster, "key": supply.need.key, **copy._asdict()}
-                with self._database.write() as connection:
-                    connection.execute(upsert(schema.copies), row)
+            handle, now = self._deliver(transfer, delivery), time.time()
+            copy = Copy(supply.origin, supply.need.size, handle, now, supply.files, now)
+            if old := self.stock.copies.get(transfer.cluster, {}).get(supply.need.key):
+                copy = copy._replace(is_pinned=old.is_pinned)
+            if supply.is_kept and not supply.is_placed_at(transfer.cluster):
+                self.stock.record(transfer.cluster, supply.need.key, copy)
+            news = partial(self._arrived, transfer, copy, transfer.sent - sent_before)
         except Exception as error:  # noqa: BLE001 - the loop decides what each failure means
-            self._loop.post(partial(self._failed, transfer, error))
-        else:
-            self._loop.post(partial(self._arrived, transfer, copy))
+            is_lasting = _is_lasting(transfer, error)
+            if is_lasting and isinstance(supply, TreeSupply):
+                _discard_drafts(delivery.driver, supply)
+            is_stuck = isinstance(error, RoomInUseError)
+            news = partial(self._failed, transfer, described(error), is_lasting, is_stuck)
+        self._loop.post(partial(self._ended, transfer, delivery, news))
 
-    def _arrived(self, transfer: Transfer, copy: Copy) -> None:
+    def _deliver(self, transfer: Transfer, delivery: Delivery) -> str:
+        supply, driver, limits = transfer.supply, delivery.driver, delivery.driver.cluster.limits
+        takes_room = isinstance(supply, TreeSupply) and not supply.is_placed_at(driver.name)
+        if takes_room and (limits.storage or limits.files):
+            self.eviction.reserve(driver, supply, transfer.jobs)
+        while True:
+            try:
+                return supply.deliver(delivery)
+            except NoRoomError as lack:
+                self.eviction.relieve(driver, supply, lack, transfer.jobs)
+
+    def _ended(self, transfer: Transfer, delivery: Delivery, news: Callable[[], None]) -> None:
+        self.eviction.incoming.pop((transfer.cluster, transfer.supply.need.key), None)
+        self.eviction.stuck.difference_update(transfer.jobs)
+        if delivery.previous and delivery.is_previous_spare:
+            self.stock.leaving.discard((transfer.cluster, delivery.previous))
+            self.stock.drop(transfer.cluster, delivery.previous)
+        news()
+
+    def _arrived(self, transfer: Transfer, copy: Copy, sent: int) -> None:
         cluster, key = transfer.cluster, transfer.supply.need.key
-        del self._transfers[cluster, key]
-        if transfer.sent:
-            seconds = copy.staged_at - transfer.began_at
-            self._scheduler.transferred(None, cluster, transfer.sent, seconds)
-        self.add_copy(cluster, key, copy)
-        for instance in list(transfer.waiters):
-            self._advance(instance)
+        del self.transfers[cluster, key]
+        if sent:
+            # The scheduler prices a move from whichever cluster has a copy, and so must learn
+            # that from there it took the route that it did.
+            source = transfer.route.source.cluster if transfer.route else None
+            for one in [source] if source else [None, *self.stock.holders(key)]:
+                self._scheduler.transferred(one, cluster, sent, copy.staged_at - transfer.began_at)
+        if transfer.supply.is_placed_at(cluster):
+            self.stock.add_place(cluster, key, copy.size)
+        else:
+            self.stock.add(cluster, key, copy)
+            for order in transfer.waiters:
+                if isinstance(order, Order) and order.pin is not None:
+                    self.stock.amend(cluster, key, copy._replace(is_pinned=order.pin))
+        self.stock.use(cluster, key)
+        for waiter in list(transfer.waiters):
+            if waiter in self._wanted:
+                self._advance(waiter)
 
-    def _failed(self, transfer: Transfer, error: Exception) -> None:
-        supply, cluster = transfer.supply, transfer.cluster
-        reason = f"cannot stage its {supply.need.name} at {cluster}: {described(error)}"
-        transfer.failures += 1
-        is_lasting = isinstance(error, SkerryError) and not isinstance(error, ScriptError)
-        if isinstance(error, UnreachableError) or supply.is_awaited:
-            is_lasting = False
-        elif transfer.failures >= SCRIPT_TRIES:
-            is_lasting = True
+    def _failed(self, transfer: Transfer, cause: str, is_lasting: bool, is_stuck: bool) -> None:
+        need, cluster = transfer.supply.need, transfer.cluster
+        if is_stuck:
+            self.eviction.stuck.update(transfer.jobs)
         if is_lasting:
-            del self._transfers[cluster, supply.need.key]
+            del self.transfers[cluster, need.key]
+            self.stock.doubt(cluster, need.key)
         else:
             self._loop.later(backoff(transfer.failures), partial(self._start, transfer))
             if cluster in self._fleet:
                 self._fleet[cluster].ask(max_age=1)
-        for instance in list(transfer.waiters):
-            self._tell(instance, ev.Refused(cluster, reason) if is_lasting else ev.Delayed(reason))
+        for waiter in list(transfer.waiters):
+            its = "its " if isinstance(waiter, Instance) else ""
+            reason = f"cannot stage {its}{need.name} at {cluster}: {cause}"
+            gives_up = is_lasting or (isinstance(waiter, Order) and waiter.is_forsaken)
+            self._tell(waiter, ev.Refused(cluster, reason) if gives_up else ev.Delayed(reason))
+
+
+def _is_lasting(transfer: Transfer, error: Exception) -> bool:
+    transfer.failures += 1
+    if isinstance(error, UnreachableError) or transfer.supply.is_awaited:
+        return False
+    transfer.faults += 1
+    is_plain = isinstance(error, SkerryError) and not isinstance(error, ScriptError)
+    return is_plain or transfer.faults >= SCRIPT_TRIES
+
+
+def _discard_drafts(driver: Driver, supply: TreeSupply) -> None:
+    for site in driver.present_sites():
+        with suppress(SkerryError):
+            site.remove(f"drafts/{supply.tree.draft_name}")

@@ -1,17 +1,15 @@
 """Each thing that must be at a cluster before a job starts: how it gets there, and is checked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from skerry.artifacts import copies
-from skerry.artifacts.archive import Member
-from skerry.artifacts.copies import Progress, Tree
-from skerry.artifacts.manifest import FOLDER
-from skerry.artifacts.store import Store
+from skerry.artifacts.drafts import Progress
+from skerry.artifacts.routes import Route, Router
 from skerry.control.driver import Driver
 from skerry.control.outputs import Outputs, Part
-from skerry.model.errors import InvalidError, UnreachableError
+from skerry.model.errors import UnreachableError
 from skerry.scheduler import Need
 from skerry.sites.site import Site
 
@@ -22,12 +20,17 @@ class Delivery:
 
     driver: Driver
     progress: Progress
-    previous: str | None  # the key of an earlier version at that cluster
+    router: Router
+    on_route: Callable[[Route, int], None]  # told how many bytes are about to take it
+    holders: Callable[[str], Sequence[Driver]]  # the other clusters that have a copy, by its key
+    previous: str | None = None  # the key of an earlier version at that cluster
+    is_previous_spare: bool = False
 
 
 class Supply(ABC):
     need: Need
     origin = ""  # what its versions have in common
+    files = 0
     is_kept = True  # later jobs may use this copy
     is_awaited = False  # no other cluster would help, so a failure only delays the job
     moves_bytes = True
@@ -38,6 +41,10 @@ class Supply(ABC):
 
     @abstractmethod
     def bring(self, site: Site, delivery: Delivery) -> None: ...
+
+    def is_placed_at(self, cluster: str) -> bool:
+        """Whether it lies there of itself, and is no copy of ours."""
+        return False
 
     def deliver(self, delivery: Delivery) -> str:
         """Make it ready at the cluster; returns what a launch needs to know of it.
@@ -54,52 +61,6 @@ class Supply(ABC):
         if len(errors) == len(sites):
             raise errors[0]
         return ""
-
-
-class StoredTree(Supply):
-    def __init__(self, need: Need, tree: Tree, store: Store, origin: str) -> None:
-        self.need, self.tree, self.origin = need, tree, origin
-        self._store = store
-
-    def is_at(self, site: Site) -> bool:
-        return copies.is_intact(site, self.tree)
-
-    def bring(self, site: Site, delivery: Delivery) -> None:
-        base = Tree.at(delivery.previous) if delivery.previous else None
-        copies.bring(site, self._store, self.tree, base, delivery.progress)
-
-
-class JobOutput(Supply):
-    """Another job's output, or the part of it under `path`, as an input."""
-
-    def __init__(
-        self, need: Need, tree: Tree, outputs: Outputs, tenant: str, parts: list[Part], path: str
-    ) -> None:
-        self.need, self.tree, self.parts = need, tree, parts
-        self._outputs, self._tenant, self._path = outputs, tenant, path
-
-    def is_at(self, site: Site) -> bool:
-        return copies.is_intact(site, self.tree)
-
-    def bring(self, site: Site, delivery: Delivery) -> None:
-        match self.parts:
-            case [Part(output, path, "")] if (
-                not (output.digest or self._path) and output.site == site.name
-            ):
-                copies.duplicate(site, path, self.tree)
-            case _:
-                copies.bring_members(site, self._members(), self.tree, delivery.progress)
-
-    def _members(self) -> Iterator[Member]:
-        inside, is_found = f"{self._path}/".lstrip("/"), not self._path
-        for entry, chunks in self._outputs.members(self._tenant, self.parts):
-            if f"{entry.path}/".startswith(inside):
-                is_found = True
-                yield entry, chunks
-            elif entry.kind == FOLDER and inside.startswith(f"{entry.path}/"):
-                yield entry, chunks
-        if not is_found:
-            raise InvalidError(f"there is no {self._path!r} in that job's output")
 
 
 class LastOutput(Supply):

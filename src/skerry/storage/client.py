@@ -7,6 +7,7 @@ import io
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import starmap
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
@@ -101,6 +102,26 @@ class Storage:
         # Reads overlap, so each is charged the time for which the caller waited for it.
         started = perf_counter_ns()
         with closing(run_many(map(fetch, uris), concurrency, ahead)) as results:
+            for data, supplier in results:
+                supplier["get_many"](started, len(data))
+                yield data
+                started = perf_counter_ns()
+
+    def get_parts(
+        self, parts: Iterable[tuple[str, int, int, str]], *, depth: int = 16
+    ) -> Generator[bytes, None, None]:
+        """Yield `[start:stop]` for each `(uri, start, stop, etag)` in S3, as `prefetch` does.
+
+        Where an etag is given, another version of the object raises `ObjectChangedError`.
+        """
+        from skerry.storage.s3.exchange import run_many
+
+        def fetch(uri: str, start: int, stop: int, etag: str) -> Fetch:
+            backend, bucket, key = self._locate_in_s3(uri)
+            return backend.fetch_part(f"{bucket}/{key}", start, stop, etag)
+
+        started = perf_counter_ns()
+        with closing(run_many(starmap(fetch, parts), depth)) as results:
             for data, supplier in results:
                 supplier["get_many"](started, len(data))
                 yield data

@@ -52,6 +52,9 @@ class S3Objects:
     def fetch(self, path: str) -> Fetch:
         return self._read("get_many", path, 0, None)
 
+    def fetch_part(self, path: str, start: int, stop: int, etag: str) -> Fetch:
+        return self._read("get_many", path, start, stop, etag)
+
     def _read(
         self, operation: str, path: str, start: int, stop: int | None, pinned: str = ""
     ) -> Fetch:
