@@ -19,7 +19,7 @@ demo: .demo/ready
 	PATH="$(CURDIR)/.demo/venv/bin:$$PATH" sh examples/demo/demo.sh .demo
 
 lab:
-	lab/slurm-up $(LABS)/slurm
+	APPTAINER=1 lab/slurm-up $(LABS)/slurm
 	lab/kube-up $(LABS)/kube
 
 lab-down:

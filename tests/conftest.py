@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,8 @@ from tests.driver import Skerry  # noqa: E402
 
 for name in ("SKERRY_SERVER", "SKERRY_TOKEN"):  # a developer's own server is never a test's
     os.environ.pop(name, None)
+# Started in the background, we ignore SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 settings.register_profile(

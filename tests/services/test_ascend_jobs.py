@@ -43,6 +43,6 @@ def test_with_no_addresses_the_script_never_starts(skerry):
     done = skerry.run(npus(2, 2, "echo ran"), code=1)
     assert done.stdout == ""
     assert "cannot make its rank table" in done.stderr
-    assert "device_ip" in done.stderr
+    assert 'of "n1" has no address' in done.stderr
     (cluster,) = skerry.client.clusters
     assert cluster["free"] == cluster["total"]

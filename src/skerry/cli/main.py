@@ -26,6 +26,7 @@ COMMANDS = {
     "explain": "explain",
     "profile": "profile",
     "clusters": "clusters",
+    "data": "data",
     "dashboard": "dashboard",
     "server": "server",
     "usage": "records",

@@ -18,6 +18,7 @@ from skerry.model.errors import InvalidError, SkerryError, UnreachableError
 if TYPE_CHECKING:
     from skerry.client.applies import Applies
     from skerry.client.clusters import Clusters
+    from skerry.client.data import Data
     from skerry.client.forwarding import Forwarder
     from skerry.client.submission import Submission
     from skerry.model.job import Job
@@ -165,6 +166,12 @@ class Client:
         from skerry.client.clusters import Clusters
 
         return Clusters(self.connection)
+
+    @property
+    def data(self) -> "Data":
+        from skerry.client.data import Data
+
+        return Data(self.connection, self.home, self.observer)
 
     def _submission(self) -> "Submission":
         from skerry.client.submission import Submission

@@ -56,7 +56,7 @@ class Submission:
             raise InvalidError(f"one submit may have at most {MAX_JOBS_PER_SUBMIT:,} jobs")
         secrets = {name: value for draft in self._drafts for name, value in draft.secrets().items()}
         if uploads := self._snapshots():
-            if sum(uploads.unsent().values()) > LARGE_UPLOAD:  # a refusal should come first
+            if uploads.bytes_missing() > LARGE_UPLOAD:  # a refusal should come first
                 self._connection.call("POST", "/v1/check", self._question(uploads))
             uploads.send()
         body = self._question(None) | {

@@ -121,14 +121,16 @@ class Errand:
             return ev.StopSent(submission)
         return ev.Ended(submission, Outcome(Cause.NOT_STARTED, "it was stopped before it began"))
 
-    def collect(self, logs: Logs, vault: Vault) -> ev.SubmissionEvent:
+    def collect(self, logs: Logs, vault: Vault) -> ev.Collected:
         job, submission, before = self.instance.job, self.submission, self.instance.output
         try:
             logs.collect(job.id, self.engine, submission, Mask(vault.open(job.secrets).values()))
             if not submission.counts or not self.instance.attempts[-1].started_at:
                 return ev.Collected(submission, before)
             where = submission.cluster, self.sites, self.output_path
-            return ev.Collected(submission, *self.outputs.collect(job.tenant, *where, before))
+            return ev.Collected(
+                submission, *self.outputs.collect(job.tenant, *where, before, job.id)
+            )
         except UnreachableError:
             raise
         except (SkerryError, OSError) as error:

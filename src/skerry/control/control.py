@@ -16,6 +16,7 @@ from skerry.control.queue import Queue
 from skerry.control.records import Instance, JobRecord, Phase
 from skerry.control.running import Running
 from skerry.control.services import Caller, Services
+from skerry.control.upkeep import Upkeep
 from skerry.control.views import View
 from skerry.control.visits import Visits
 from skerry.model.cluster import Cluster
@@ -61,6 +62,7 @@ class Control:
             self.scheduler.learn(demand, run_time)
         self._take_on(self.services.ledger.unsettled())
         self.loop.start(self.queue)
+        Upkeep(self.services, self.queue.placement.staging).start()
         self.applies.open()
 
     @property
@@ -174,16 +176,11 @@ class Control:
         explanation = Explanation(None, waits_for, ()) if waits_for else placement.explain(instance)
         if explanation is None:
             return None
-        moving = [
-            {
-                "name": t.supply.need.name,
-                "cluster": t.cluster,
-                "sent": t.sent,
-                "size": t.supply.need.size,
-            }
-            for t in placement.staging.transfers_of(instance)
-        ]
-        return asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
+        moving = [transfer.view() for transfer in placement.staging.transfers_of(instance)]
+        view = asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
+        return placement.staging.with_routes(
+            view, lambda cluster: self.queue.packing_of(instance).supplies(cluster)
+        )
 
     def reliance(self, job_ids: Sequence[int]) -> tuple[str, bool]:
         """What these jobs still need this machine for, and whether that is about to change."""
@@ -266,7 +263,8 @@ class Control:
 
     def _explained(self, job: JobRecord, packing: Packing) -> View:
         explanation = self.queue.placement.explain_unsent(packing.demand, job.spec)
-        return asdict(explanation) | {"name": packing.demand.name, "moving": []}
+        view = asdict(explanation) | {"name": packing.demand.name, "moving": []}
+        return self.queue.placement.staging.with_routes(view, packing.supplies)
 
     def _cluster_changed(self, driver: Driver) -> None:
         self.loop.post(partial(self.queue.placement.cluster_changed, driver))

@@ -10,6 +10,7 @@ from skerry.control.launches import launch_of
 from skerry.control.loop import backoff, described
 from skerry.control.machine import Action, owed
 from skerry.control.packing import Luggage
+from skerry.control.publishing import published
 from skerry.control.records import Instance, Phase, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Staging
@@ -37,6 +38,7 @@ class Dispatch:
     ) -> None:
         self._loop, self._fleet, self._staging = services.loop, services.fleet, staging
         self._outputs, self._logs, self._vault = services.outputs, services.logs, services.vault
+        self._published = partial(published, services)
         self._luggage_of, self._tell = luggage_of, tell
         self._under_way: set[Submission] = set()
         self._watched: set[Submission] = set()
@@ -72,7 +74,9 @@ class Dispatch:
                 self._begin(instance, submission, action)
 
     def _next(self, instance: Instance, submission: Submission) -> Action | None:
-        action = None if submission in self._under_way else owed(instance, submission)
+        cluster = submission.cluster
+        has_hosts = cluster in self._fleet and self._fleet[cluster].cluster.type == "ssh"
+        action = None if submission in self._under_way else owed(instance, submission, has_hosts)
         trouble = self._troubles.get(submission)
         return None if trouble and trouble.is_resting and trouble.action is action else action
 
@@ -119,7 +123,7 @@ class Dispatch:
                 assert submission.stop
                 return partial(errand.stop, submission.stop, has_begun)
             case Action.COLLECT:
-                return partial(errand.collect, self._logs, self._vault)
+                return lambda: self._published(instance, errand.collect(self._logs, self._vault))
             case Action.TIDY:
                 return partial(errand.tidy, instance.state.is_final)
 

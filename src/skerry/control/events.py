@@ -146,6 +146,7 @@ class Ended(SubmissionEvent):
 class Collected(SubmissionEvent):
     output: Output | None
     note: str = ""
+    failure: str = ""  # it ran well, and yet has failed for good
 
 
 @dataclass(slots=True)

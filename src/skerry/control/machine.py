@@ -38,7 +38,7 @@ def apply(instance: Instance, event: Event, now: float) -> list[Instruction]:
     return [*(handler(instance, event, now) or ()), *_advance(instance)]
 
 
-def owed(instance: Instance, submission: Submission) -> Action | None:
+def owed(instance: Instance, submission: Submission, has_hosts: bool = False) -> Action | None:
     if submission.phase is Phase.TIDIED:
         return None
     if submission.phase is Phase.COLLECTED:
@@ -50,6 +50,8 @@ def owed(instance: Instance, submission: Submission) -> Action | None:
     if submission.phase is Phase.INTENDED:
         # An earlier one at this cluster uses the same output folder until it has been tidied.
         earlier = (s for s in instance.submissions if s.cluster == submission.cluster)
+        if has_hosts:  # each has its own folder, and one that was given up may never be back
+            earlier = (s for s in earlier if s.stop is not Stop.ABANDON)
         is_clear = all(s is submission or s.phase is Phase.TIDIED for s in earlier)
         return Action.LAUNCH if is_clear else None
     may_start = submission.gate and (submission.peers or not instance.role)
@@ -246,6 +248,9 @@ def _true_outcome(submission: Submission, seen: Outcome) -> Outcome:
 def _collected(instance: Instance, event: ev.Collected, now: float) -> Steps:
     if event.submission.counts:
         instance.output = event.output
+    if event.failure:  # a second run would not mend it, so it uses up the retries
+        instance.attempts[-1].outcome = Outcome(Cause.CRASH, event.failure)
+        instance.failures = instance.job.spec.retries
     event.submission.phase = Phase.COLLECTED
     if event.note:
         yield Note("output", event.note)

@@ -35,7 +35,7 @@ class _Progress:
 class Queue:
     def __init__(self, services: Services, on_commit: Callable[[Collection[int]], None]) -> None:
         self.jobs: dict[int, JobRecord] = {}  # until they are settled
-        self.placement = Placement(services, self.tell, self._packing_of)
+        self.placement = Placement(services, self.tell, self.packing_of)
         self._services, self._on_commit = services, on_commit
         self._dispatch = Dispatch(services, self.placement.staging, self._luggage_of, self.tell)
         self._progress: dict[int, _Progress] = {}
@@ -193,7 +193,7 @@ class Queue:
         verb = "failed" if state is State.FAILED else "was cancelled"
         self.cancel(job, job.instances, f"job {other}, which it needs, {verb}")
 
-    def _packing_of(self, instance: Instance) -> Packing:
+    def packing_of(self, instance: Instance) -> Packing:
         job, services = instance.job, self._services
         progress = self._progress[job.id]
         if instance.role not in progress.packings:
@@ -202,4 +202,4 @@ class Queue:
         return progress.packings[instance.role]
 
     def _luggage_of(self, instance: Instance, cluster: str) -> Luggage:
-        return self._packing_of(instance).luggage(instance, cluster)
+        return self.packing_of(instance).luggage(instance, cluster)

@@ -37,7 +37,7 @@ class Services:
         self.loop = Loop()
         self.ledger = Ledger(database)
         self.vault = Vault(home / "secrets.key")
-        self.catalogue = Catalogue(database, home / "artifacts")
+        self.catalogue = Catalogue(database, home / "artifacts", settings.store)
         self.fleet = Fleet(database, home / "sites", on_cluster_change, is_team)
         self.logs = Logs(home / "logs", database, self.fleet, self.vault, settings.log_limit)
         self.outputs = Outputs(
