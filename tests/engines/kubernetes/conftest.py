@@ -1,1 +1,0 @@
-from tests.kubernetes_lab import kube, kube_lab  # noqa: F401
