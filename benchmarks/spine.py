@@ -17,20 +17,34 @@ from benchmarks.harness import Row, median_seconds
 from skerry import Client, Job
 
 PEERS = Path(__file__).parent.parent / ".tools"
-DSTACK, HQ = PEERS / "dstack/bin/dstack", PEERS / "hyperqueue/bin/hq"
+DSTACK, HYPERQUEUE = PEERS / "dstack/bin/dstack", PEERS / "hyperqueue/bin/python"
 SKERRY = Path(sys.executable).with_name("skerry")
 JOBS = int(os.environ.get("JOBS", "1000"))
 IDLE_SECONDS = 10
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
+# Its server and a worker with every core are up before the clock starts, as ours is.
+IN_HYPERQUEUE = """
+import sys, time
+from hyperqueue import Job, LocalCluster
+with LocalCluster() as cluster:
+    cluster.start_worker()
+    client = cluster.client()
+    time.sleep(1)
+    began, job = time.perf_counter(), Job()
+    for _ in range(int(sys.argv[1])):
+        job.program(["true"])
+    client.wait_for_jobs([client.submit(job)])
+    print(time.perf_counter() - began)
+"""
+
+
 def install() -> None:
-    if not DSTACK.exists():
-        subprocess.run([sys.executable, "-m", "venv", PEERS / "dstack"], check=True)
-        subprocess.run([DSTACK.with_name("pip"), "install", "-q", "dstack[server]"], check=True)
-    if not HQ.exists():
-        create = ["micromamba", "create", "-qy", "-p", HQ.parent.parent, "-c", "conda-forge"]
-        subprocess.run([*create, "hyperqueue"], check=True)
+    for name, package in (("dstack", "dstack[server]"), ("hyperqueue", "hyperqueue")):
+        if not (PEERS / name).exists():
+            subprocess.run([sys.executable, "-m", "venv", PEERS / name], check=True)
+            subprocess.run([PEERS / name / "bin/pip", "install", "-q", package], check=True)
 
 
 def measure() -> Iterator[Row]:
@@ -112,11 +126,10 @@ def _beside_hyperqueue() -> Row:
     def ours() -> None:
         assert all(status.state == "succeeded" for status in client.wait(client.submit_many(jobs)))
 
-    with started(HQ, "server", "start", "--host", "127.0.0.1"):
-        time.sleep(1)
-        with started(HQ, "worker", "start"):
-            time.sleep(1)
-            array = (HQ, "submit", "--wait", f"--array=1-{JOBS}", "true")
-            times = [(median_seconds(ours, 1), median_seconds(lambda: call(*array), 1)) for _ in "123"]
+    def hyperqueue() -> float:
+        command = [HYPERQUEUE, "-c", IN_HYPERQUEUE, str(JOBS)]
+        return float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
+
+    times = [(median_seconds(ours, runs=1), hyperqueue()) for _ in range(3)]
     mine, theirs = map(median, zip(*times, strict=True))
-    return Row(f"{JOBS:,} `true` jobs by `submit_many`", "s", mine, "HyperQueue's array", theirs)
+    return Row(f"{JOBS:,} `true` jobs by `submit_many`", "s", mine, "HyperQueue", theirs)

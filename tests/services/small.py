@@ -6,6 +6,8 @@ from urllib.request import ProxyHandler, build_opener
 
 from tests.driver import until
 
+FIRST = {"prefill-0": 1, "prefill-1": 1, "decode-0": 1, "router-0": 1}  # attempts
+
 # An engine answers with what it was given. The router asks them all, by what it read at its start.
 SERVE = """
     import json, os, pathlib, time

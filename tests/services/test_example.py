@@ -4,7 +4,7 @@ import runpy
 import pytest
 
 from tests.driver import PROJECT
-from tests.services.small import await_healthy, forwarded
+from tests.services.small import FIRST, await_healthy, forwarded
 
 CHAT = PROJECT / "examples/chat"
 
@@ -25,8 +25,7 @@ def test_prefill_and_decode_give_what_one_process_does(skerry):
     expected = model.tokenizer.decode(whole, skip_special_tokens=True)
     assert len(expected.split()) > 10
 
-    instances = dict.fromkeys(("prefill-0", "prefill-1", "decode-0", "router-0"), 1)
-    await_healthy(skerry, instances, patience=600)
+    await_healthy(skerry, FIRST, patience=600)
     with forwarded(skerry) as ask:
         answer = ask(json.dumps({"prompt": prompt, "max_tokens": 24}).encode())
     assert json.loads(answer) == {"text": expected}

@@ -10,9 +10,7 @@ import pytest
 
 from tests.driver import is_alive, until
 from tests.services.ascend import add_cluster, devices_of
-from tests.services.small import await_healthy, chat, forwarded, lives, tables_validate
-
-FIRST = {"prefill-0": 1, "prefill-1": 1, "decode-0": 1, "router-0": 1}
+from tests.services.small import FIRST, await_healthy, chat, forwarded, lives, tables_validate
 
 
 def alone(skerry, **more):

@@ -1,6 +1,5 @@
 """What the API may ask of the server. Any thread may call it; changes go through the loop."""
 
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -11,6 +10,7 @@ from skerry.control.admission import Admission, Draft, secrets_of
 from skerry.control.applies.applies import Applies
 from skerry.control.database import Database
 from skerry.control.driver import Driver
+from skerry.control.intake import Intake
 from skerry.control.packing import Packing
 from skerry.control.queue import Queue
 from skerry.control.records import Instance, JobRecord, Phase
@@ -47,7 +47,7 @@ class Control:
         self.running = Running(self.queue.jobs, self.fleet)
         self.visits = Visits(services, self.running)
         self.applies = Applies(services)
-        self._submitting = threading.Lock()
+        self._intake = Intake(services, self.queue.jobs, self._take_on)
 
     def start(self) -> None:
         """Adopt whatever an earlier server left, and begin."""
@@ -88,20 +88,15 @@ class Control:
         self.loop.call(partial(admission.divide, self.scheduler, packings, is_held))
         for draft, job in zip(drafts, admission.jobs, strict=True):
             job.given = draft.spec.to_json() if job.spec.kind == "allocation" else None
-        with self._submitting:
-            if ids := self.services.ledger.batch(caller.tenant, key):
-                return ids
-            admission.record(key, files, secrets, search_path)
-            self.loop.post(partial(self._take_on, admission.jobs))
-        return range(admission.jobs[0].id, admission.jobs[-1].id + 1)
+        admission.seal(secrets, search_path)
+        return self._intake.record(admission, key, files)
 
     def cancel(self, job_id: int, replica: int | None, caller: Caller) -> None:
         def cancel() -> None:
             if job := self.queue.jobs.get(job_id):
                 self.queue.cancel(job, _chosen(job, replica), f"cancelled by {caller.user}")
 
-        with self._submitting:  # a job that a listing has shown may still be on its way to the loop
-            pass
+        self._intake.catch_up()
         self.loop.call(cancel)
 
     def release(self, job_id: int) -> None:

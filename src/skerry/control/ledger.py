@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from skerry.control import bulk, schema
 from skerry.control.bulk import Rows
-from skerry.control.database import Database, upsert
+from skerry.control.database import Database
 from skerry.control.records import (
     Attempt,
     Health,
@@ -30,7 +30,7 @@ from skerry.scheduler import Demand, Shape
 
 Row = dict[str, Any]
 _UPDATE_JOB = schema.jobs.update().where(schema.jobs.c.id == sa.bindparam("job"))
-_ADD_EVENT = schema.events.insert().inline()
+_TAKE_IDS = sa.text("UPDATE installation SET last_job = last_job + :count RETURNING last_job")
 
 
 @dataclass
@@ -58,37 +58,33 @@ class Ledger:
                     schema.installation.insert().values(id=self.installation, last_job=0)
                 )
 
-    def batch(self, tenant: str, key: str) -> range | None:
-        """The ids that an earlier submit with this key was given."""
-        table = schema.batches
-        found = self.database.rows(
-            table.select().where(table.c.tenant == tenant, table.c.key == key)
-        )
-        return range(found[0].first_job, found[0].last_job + 1) if found else None
-
     def take_ids(self, connection: sa.Connection, count: int) -> range:
-        column = schema.installation.c.last_job
-        taking = schema.installation.update().values(last_job=column + count).returning(column)
-        last = connection.execute(taking).scalar_one()
+        last = connection.execute(_TAKE_IDS, {"count": count}).scalar_one()
         return range(last - count + 1, last + 1)
 
     def add(
         self,
         connection: sa.Connection,
-        jobs: Sequence[JobRecord],
-        key: str,
-        files: Mapping[str, str],
+        sets: Sequence[tuple[Sequence[JobRecord], str, Mapping[str, str]]],
     ) -> None:
-        ends = {"first_job": jobs[0].id, "last_job": jobs[-1].id}
-        batch = {"key": key, "tenant": jobs[0].tenant, "files": dict(files), **ends}
-        connection.execute(schema.batches.insert(), batch)
-        connection.execute(schema.jobs.insert(), [_new_job_row(job) for job in jobs])
+        """Each set of jobs comes with its client's key, and the text of its files."""
+        batches = [
+            {"key": key, "tenant": its[0].tenant, "files": dict(files)}
+            | {"first_job": its[0].id, "last_job": its[-1].id}
+            for its, key, files in sets
+        ]
+        jobs = [job for its, _, _ in sets for job in its]
         instances = [instance for job in jobs for instance in job.instances]
         replicas = dict.fromkeys((one.job, one.replica) for one in instances)
-        connection.execute(schema.replicas.insert(), [_replica_row(*one) for one in replicas])
-        connection.execute(upsert(schema.instances), [_instance_row(one) for one in instances])
         queued = [_event_row(job.id, None, job.submitted_at, "queued", "queued") for job in jobs]
-        connection.execute(_ADD_EVENT, queued)
+        parts = [
+            Rows("insert", schema.batches, batches),
+            Rows("insert", schema.jobs, [_new_job_row(job) for job in jobs]),
+            Rows("insert", schema.replicas, [_replica_row(*one) for one in replicas]),
+            Rows("insert", schema.instances, [_instance_row(one) for one in instances]),
+            Rows("insert", schema.events, queued),
+        ]
+        bulk.write(connection, parts)
 
     def save(self, changes: Changes) -> None:
         instances = list(changes.instances)
