@@ -9,23 +9,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from statistics import fmean, median
+from tempfile import TemporaryDirectory
 from time import process_time
 
 from benchmarks.harness import Row
+from skerry import Job
 from skerry.model.accelerators import Accelerators
 from skerry.model.room import Devices, Node, Request, Room
 from skerry.model.units import GIB
 from skerry.scheduler import ClusterView, Demand, Need, Policy, Scheduler, Shape, Start
 from skerry.simulator import scenario
 from skerry.simulator.figures import Figures, figures_of
-from skerry.simulator.replay import replay
+from skerry.simulator.replay import Run, replay
 from skerry.simulator.traces import read_trace
-from skerry.simulator.workload import Trace
+from skerry.simulator.workload import Trace, TraceJob
+from tests.driver import Skerry
+from tests.scheduler.live import Sites
 
 PHILLY = Path(__file__).parents[2] / "shared/data/traces/philly.csv.gz"
 SHARES = {"site1": 40, "site2": 30, "site3": 20, "site4": 10}
 BASELINES = ("headroom", "locality", "capacity")
 MODELS = ("A100", "H100", "V100", "L40S")
+SMALL_SITES = {"east": 2, "west": 1}  # nodes of 4 GPUs
+SMALL_WORKLOAD = [  # nodes, GPUs on each, seconds
+    *((1, 4, 6), (1, 4, 10), (1, 4, 14), (1, 4, 12), (1, 4, 11)),
+    *((2, 4, 4), (1, 2, 3), (1, 2, 8)),
+]
 
 
 def philly(trace: Trace, strategy: str, load: float, seed: int, order=None) -> Figures:
@@ -126,8 +135,37 @@ def at_scale(clusters: int = 100, queued: int = 100_000) -> Iterator[Row]:
         yield Row(f"decide a {what} with {queued:,} queued, median", "ms", median(each))
 
 
+def simulate_small() -> list[Run]:
+    jobs = [TraceJob(0, seconds, n * gpus, num_nodes=n) for n, gpus, seconds in SMALL_WORKLOAD]
+    setting = scenario.build(Trace(jobs), SMALL_SITES, node_size=4, with_data=False)
+    return replay(setting, "soonest").runs
+
+
+def live_and_simulated() -> Iterator[Row]:
+    """The small workload on two local clusters with declared devices."""
+    runs = simulate_small()
+    with TemporaryDirectory() as folder:
+        skerry = Skerry(Path(folder))
+        try:
+            sites = Sites(skerry)
+            sites.add(*(sites.entry(name, 4, nodes) for name, nodes in SMALL_SITES.items()))
+            jobs = [
+                Job(**sites.job(gpus, f"sleep {seconds}", num_nodes=nodes))
+                for nodes, gpus, seconds in SMALL_WORKLOAD
+            ]
+            live = [skerry.wait(job.id, 300) for job in skerry.client.submit_many(jobs)]
+        finally:
+            skerry.close()
+    alike = sum(status.cluster == run.site for status, run in zip(live, runs, strict=True))
+    yield Row("small workload: jobs placed as simulated", "jobs", alike, "all", len(runs), True)
+    took = max(each.ended_at for each in live) - min(each.submitted_at for each in live)
+    simulated = max(run.ended_at for run in runs)
+    yield Row("small workload: total time, live", "s", took, "its simulation", simulated)
+
+
 def measure() -> Iterator[Row]:
     yield from at_scale()
+    yield from live_and_simulated()
     if PHILLY.exists():
         yield from one_seed()
 

@@ -109,7 +109,11 @@ def test_a_refusal_gives_each_clusters_reason():
         (cluster("a"), job("j", gib=512), "has at most 256 GiB of memory on a node with A100"),
         (cluster("a"), job("j", on="b"), "is not among the job's clusters"),
         (cluster("a"), job("j", on="a", labels={"region": "eu"}), "lacks the label region=eu"),
-        (cluster("a", max_time=3600), job("j", time_limit=7200), "allows at most 1h of run time"),
+        (
+            cluster("a", max_time=3600),
+            job("j", time_limit=7200),
+            "allows at most 1h of run time, unless the job has `resume`",
+        ),
         (cluster("a"), job("j", needs=[IMAGE]), "cannot run images"),
         (cluster("a", needs_image=True), job("j"), "needs an image, and the job names none"),
         (ClusterView("a", ()), job("j"), "has no nodes"),
@@ -165,3 +169,9 @@ def test_a_node_that_is_down_for_a_while_keeps_its_job():
         scheduler.set_cluster(ClusterView("a", nodes))
         assert submit(scheduler, job("k")) == []
     assert finish(scheduler, "j", 1) == ["start k a"]
+
+
+def test_a_job_that_can_resume_may_run_longer_than_a_cluster_allows():
+    scheduler = scheduler_with(cluster("a", max_time=3600))
+    assert scheduler.refusal(job("j", time_limit=7200))
+    assert submit(scheduler, job("j", time_limit=7200, resumable=True)) == ["start j a"]

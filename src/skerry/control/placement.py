@@ -18,6 +18,7 @@ from skerry.scheduler import (
     Decision,
     Demand,
     Explanation,
+    Policy,
     Preempt,
     Scheduler,
     Seat,
@@ -37,7 +38,11 @@ class Placement:
         tell: Callable[[Instance, ev.Event], None],
         packing_of: Callable[[Instance], Packing],
     ) -> None:
-        self.scheduler = Scheduler(race=services.settings.race)
+        settings = services.settings
+        policy = Policy(
+            headroom_factor=settings.headroom_factor, charge_per_gb=settings.charge_per_gb
+        )
+        self.scheduler = Scheduler(settings.race, policy=policy)
         self.staging = Staging(services, self.scheduler, tell, self._claims)
         self._services, self._fleet = services, services.fleet
         self._tell, self._packing_of = tell, packing_of

@@ -48,6 +48,7 @@ def profile_key(demand: Demand) -> tuple[object, ...]:
         _images(demand.shape),
         demand.clusters,
         demand.time_limit,
+        demand.resumable,
         demand.has_secrets,
         tuple(demand.labels.items()),
         tuple(demand.weights.items()) if demand.strategy == "weighted" else None,
@@ -78,8 +79,9 @@ def broken_term(demand: Demand, cluster: Cluster) -> str:
     for label, value in demand.labels.items():
         if view.labels.get(label) != value:
             return f"lacks the label {label}={value}"
-    if view.max_time is not None and (demand.time_limit or 0) > view.max_time:
-        return f"allows at most {format_duration(view.max_time)} of run time"
+    if view.max_time and (demand.time_limit or 0) > view.max_time and not demand.resumable:
+        limit = format_duration(view.max_time)
+        return f"allows at most {limit} of run time, unless the job has `resume`"
     if view.nodes is None:
         return ""  # whether it runs images is found out with its nodes
     images = _images(demand.shape_on(view.name))

@@ -125,7 +125,9 @@ class Files:
         best: tuple[float, str | None] | None = None
         for source in copies.ready or (None,):
             route = source, cluster
-            seconds = size * self._pace.get(route, self._default_pace)
+            # An untried route is taken to be as fast as the server's, which relays it.
+            pace = self._pace.get(route) or self._pace.get((None, cluster), self._default_pace)
+            seconds = size * pace
             seconds += max(self._busy_until.get(route, now) - now, 0)
             if best is None or seconds < best[0]:
                 best = seconds, source

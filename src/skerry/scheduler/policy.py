@@ -11,25 +11,16 @@ DAY = 24 * HOUR
 class Policy:
     # The order of the queue. With None, `soonest` is fair and the other strategies are fifo.
     order: Literal["fair", "fifo"] | None = None
-    size_handicap: float = 4.0  # how much later a job counts for each predicted device-second
-    max_size_handicap: float = 3 * DAY
-    share_handicap: float = DAY  # how much later it counts if its tenant had all recent use
-    middling_size: float = 3600.0
-    least_size: float = 0.01
-    greatest_size: float = 1e12
-    alpha: float = 1.0
-    share_floor: float = 0.25
-    hs: float = 3600.0
-    doubt: float = 20.0
-    news: float = 0.05
-    logmean: bool = False
-    old: float = 7 * DAY
-    k: float = 2
-    lind: float = 0.0
+    fifo_size: float = HOUR  # in accelerator-seconds: what all jobs count as in fifo order
+    head_start: float = HOUR  # a new job counts as having waited its run time, up to this
+    base_share: float = 0.05  # added to a tenant's share, so that an idle one's is not zero
     share_half_life: float = DAY
+    patience: float = 7 * DAY  # at this age size and share begin to fade; at twice, only age counts
+    k: float = 4
 
     # Files.
-    charge_per_gb: float = 30.0  # the wait that moving a gigabyte has to save
+    charge_per_gb: float = 20.0  # the wait that moving a gigabyte has to save
+    doubt: float = 4.0  # how many times over a wait counts, where files would be sent to wait too
     link_speed: float = 100e6  # bytes a second, until a transfer has been seen
     brief_promise: float = 5.0  # `soonest` keeps room for files that are this near
     long_promise: float = 900.0  # the other strategies choose by free room, so they keep it

@@ -1,8 +1,9 @@
 """The waiting jobs, and their order.
 
-The simple model is one list, sorted by priority and then by the time that each job counts as
-submitted: its real one plus a bounded handicap, so that age wins in the end. Handicaps change with
-every event, so the list is kept as lanes of jobs that share theirs, and merged when it is walked.
+The simple model is one list, sorted by priority and then by urgency: a job's wait over its
+predicted size and its tenant's share, plus a steep term of age alone, which wins in the end.
+Urgencies change with every event, but never the order of jobs that are alike. So the list is kept
+as lanes of such jobs, which are merged when it is walked.
 """
 
 from bisect import bisect_left, bisect_right, insort
@@ -16,6 +17,7 @@ from skerry.scheduler.policy import Policy
 from skerry.scheduler.values import Demand, Need
 
 Rank = tuple[int, float, int]
+LEAST_SIZE = 0.01  # accelerator-seconds
 
 
 @dataclass(slots=True, eq=False)
@@ -108,26 +110,20 @@ class Queue:
 
     def rank(self, job: Job, now: float) -> Rank:
         """The least goes first."""
-        head_start, pace = self._ageing(job, now)
-        age = now - job.demand.submitted_at
-        urgency = (age + head_start) * pace + (max(age, 0) / self._policy.old) ** self._policy.k
-        return -job.demand.priority, -urgency, job.number
-
-    def _ageing(self, job: Job, now: float) -> tuple[float, float]:
-        """The age that it starts with, and what a second of age counts for. Alike in a lane."""
         demand, policy = job.demand, self._policy
-        head_start = -policy.standing_handicap if job.submissions else 0.0
+        age = now - demand.submitted_at
+        waited = age - policy.standing_handicap if job.submissions else age
         if policy.order == "fifo" or (policy.order is None and demand.strategy != "soonest"):
-            return head_start, 1 / policy.middling_size
-        run_time = self.predict(job)
-        size = job.profile.gang.weight * run_time + policy.least_size
-        use = policy.share_floor + self._shares.share(demand.tenant, now)
-        pace = (size**-policy.alpha + policy.greatest_size**-policy.alpha) / use
-        if policy.lind:
-            pace = size**-policy.alpha / use + policy.greatest_size**-policy.alpha / use ** (
-                1 - policy.lind
-            )
-        return head_start + min(run_time, policy.hs), pace
+            urgency = waited / policy.fifo_size
+        else:
+            run_time = self._run_times.predict_lately(job.families, demand.time_limit, now)
+            size = job.profile.gang.weight * run_time + LEAST_SIZE
+            share = policy.base_share + self._shares.share(demand.tenant, now)
+            urgency = (waited + min(run_time, policy.head_start)) / (size * share)
+        if age > 2 * policy.patience:
+            return -demand.priority, -age * 1e30, job.number
+        overdue = (max(age, 0) / policy.patience) ** policy.k
+        return -demand.priority, -urgency - overdue, job.number
 
     def ahead_of(self, job: Job, now: float) -> int:
         """How many jobs come first and wait for one of the same clusters."""

@@ -124,9 +124,10 @@ class Scheduler:
         self._remove(key)
         self._state.unseat(key)
 
-    def _remove(self, key: str) -> None:
+    def _remove(self, key: str, succeeded_at: float | None = None) -> None:
         state = self._state
         if job := state.jobs.pop(key, None):
+            state.run_times.ended(job.families, job.number, succeeded_at)
             state.stop_waiting(job)
             for cluster in list(job.submissions):
                 state.retract(job, cluster)
@@ -158,6 +159,8 @@ class Scheduler:
         there.running[job] = None
         hold = submission.hold
         there.ledger.begin(hold, now)
+        if not job.demand.keeps_room:
+            state.run_times.began(job.families, job.number, now)
         if submission.waits:
             there.engine_wait += (now - submission.sent_at - there.engine_wait) * ENGINE_NEWS
         if there.has_queue:
@@ -177,6 +180,8 @@ class Scheduler:
         job, there = self._submitted(key, cluster)
         if job and there:
             self._state.queue.remove(job)
+            if job.running is there:
+                self._state.run_times.ended(job.families, job.number, None)
             self._state.retract(job, there)
             if not job.running:
                 self._state.wake(job)
@@ -188,7 +193,7 @@ class Scheduler:
         # A run that was cut short says little of how long the next will take.
         if job and job.running and succeeded:
             self.learn(job.demand, now - job.submissions[job.running].hold.since)
-        self._remove(key)
+        self._remove(key, now if succeeded else None)
 
     def _submitted(self, key: str, name: str) -> tuple[Job | None, Cluster | None]:
         job = self._state.jobs.get(key)
