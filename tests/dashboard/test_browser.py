@@ -219,9 +219,11 @@ def test_every_page_fits_a_phone_and_names_its_states_in_words(skerry, open_page
     )
     skerry.submit({"name": name, "sweep": {"LR": [name, "2"]}, "run": f"echo {name}; exit 1"})
     skerry.wait("2")
+    skerry.client.data.add("x" * 60, skerry.write(name))
+    skerry.client.data.stage("x" * 60, "east")
     page = open_page(viewport={"width": 360, "height": 700}, color_scheme="dark")
     tabs = [f"/jobs/2?tab={tab}" for tab in ("log", "output", "profile", "history", "file")]
-    for path in ("/", "/clusters/east", "/jobs", "/jobs/1", *tabs):
+    for path in ("/", "/clusters/east", "/jobs", "/jobs/1", "/data", *tabs):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         states = page.locator(".state").all_inner_texts()

@@ -1,5 +1,6 @@
 """The dashboard as a whole: its routes, its errors, and what guards every reply."""
 
+import asyncio
 import time
 from pathlib import Path
 from urllib.parse import urlencode
@@ -20,6 +21,7 @@ from skerry.server.context import Context
 from skerry.server.dashboard import (
     access,
     actions,
+    data,
     job,
     job_list,
     logs,
@@ -45,7 +47,7 @@ _HEADERS = {
 def create_dashboard(context: Context) -> FastAPI:
     app = FastAPI(title="Skerry", openapi_url=None)
     app.state.context = context
-    for page in (overview, job_list, job):
+    for page in (overview, job_list, job, data):
         app.include_router(page.router, dependencies=[Depends(await_change)])
     for part in (access, actions, logs, outputs, rank_tables):
         app.include_router(part.router)
@@ -95,4 +97,8 @@ class _Guard:
         # Any web page can point a name of its own at this address, and then read what comes back.
         if not access.is_own_address(self._context, f"//{Headers(scope=scope).get('host', '')}"):
             app = PlainTextResponse("this server does not go by that name", 400)
-        await app(scope, receive, guarded)
+        try:
+            await app(scope, receive, guarded)
+        except asyncio.CancelledError:
+            if not self._context.stopping.is_set():  # which waits for no download
+                raise

@@ -15,7 +15,7 @@ async def await_change(call: Visiting, request: Request) -> None:
     """`Skerry-Seen` has the mark of the page as the browser has it."""
     seen, deadline = request.headers.get("skerry-seen"), time.monotonic() + PATIENCE
     while (mark := f"{call.context.bell.rings}.{len(call.control.queue.jobs)}") == seen:
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline or call.context.stopping.is_set():
             break
         await asyncio.sleep(GLANCE)
     request.state.mark = mark

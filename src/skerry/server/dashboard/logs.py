@@ -1,5 +1,6 @@
 """A window on one rank's log, and a search through it. Neither depends on the log's size."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
@@ -20,6 +21,7 @@ WINDOW_LINES = 1000
 SEARCH_SECONDS = 0.1  # of one request; the browser asks for more
 SEARCH_MATCHES = 200
 AROUND_MATCH = 300
+_LAST_CHARACTER = re.compile(rb".[\x80-\xbf]{0,3}\Z")
 
 Offset = Annotated[int | None, Query(ge=0, lt=2**62)]
 router = APIRouter(prefix="/jobs/{job}/log")
@@ -76,12 +78,14 @@ def window(log: Chosen, start: Offset = None, end: Offset = None) -> Json:
         data = log.read(start, start + WINDOW_BYTES)
     rest = data.split(b"\n", WINDOW_LINES)[-1]
     is_cut = b"\n" in rest or (end is None and len(data) == WINDOW_BYTES)
+    if not is_cut and (end is not None or not log.is_live):
+        rest = b""  # the last line will get no longer
     whole = data[: len(data) - len(rest)]
-    if (is_cut and not whole) or (not is_cut and (end is not None or not log.is_live)):
-        whole, rest = data, b""  # a line longer than the window, or one that will get no longer
     # What a progress bar has drawn over is not sent again.
-    overwritten = 0 if is_cut else rest.rstrip(b"\r").rfind(b"\r") + 1
-    reached = start + len(whole) + overwritten
+    drawn_over = 0 if is_cut and whole else rest.rstrip(b"\r").rfind(b"\r") + 1
+    if is_cut and not (whole or drawn_over):  # a line longer than the window comes in pieces
+        whole = _LAST_CHARACTER.sub(b"", data)
+    reached = start + len(whole) + drawn_over
     return Json(
         {
             "start": start,
@@ -102,8 +106,8 @@ def matches(
 ) -> Json:
     """The last lines before `end` that hold `q`, in any case. The next step ends at `start`."""
     wanted, found = q.encode().lower(), list[Line]()
-    end, deadline = log.size if end is None else min(end, log.size), time.monotonic()
-    deadline += SEARCH_SECONDS
+    end = log.size if end is None else min(end, log.size)
+    deadline = time.monotonic() + SEARCH_SECONDS
     while end and len(found) < SEARCH_MATCHES and time.monotonic() < deadline:
         start = max(end - CHUNK, 0)
         data = log.read(start, end)

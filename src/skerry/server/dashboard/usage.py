@@ -53,7 +53,7 @@ def _groups(
     group has what they held, and the sums of their starts and of their ends, weighted by that."""
     start = sa.case((usage.c.started_at < origin, 0.0), else_=usage.c.started_at - origin)
     end = sa.func.coalesce(usage.c.ended_at, now) - origin
-    first, last = (sa.cast(at, sa.Integer) // step for at in (start, end))
+    first, last = _floor(start / float(step)), _floor(end / float(step))
     sums = [
         sa.func.sum(one)
         for held in (usage.c.accelerators, usage.c.cpus)
@@ -65,3 +65,8 @@ def _groups(
     # Asked apart, each is a range of the index.
     recent = (usage.c.ended_at > origin, usage.c.ended_at.is_(None))
     return [row for which in recent for row in database.rows(query.where(which))]
+
+
+def _floor(value: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    """SQLite's `floor` is a call to Python, and PostgreSQL's cast rounds."""
+    return sa.cast(sa.func.round(value - 0.499999999), sa.Integer)
