@@ -15,7 +15,7 @@ from skerry.model.pods import mount_of, root_of
 from skerry.sites.kubernetes import specs
 from skerry.sites.kubernetes.specs import Object
 
-SUBMISSION, ENTRY = "skerry/submission", "skerry/entry"
+SUBMISSION, ENTRY, RESUMES = "skerry/submission", "skerry/entry", "skerry/resumes"
 RANK = "batch.kubernetes.io/job-completion-index"
 QUEUE = "kueue.x-k8s.io/queue-name"
 KEPT_FOR = 7 * 86400  # a Job that has ended removes itself, should the server never return
@@ -70,6 +70,7 @@ def job(
         "annotations": {
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             "karpenter.sh/do-not-disrupt": "true",
+            **({RESUMES: "true"} if launch.job.resume else {}),
         },
     }
     pod = specs.template(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from skerry.engines.kubernetes.manifests import QUEUE, RANK, REPLACEMENT
+from skerry.engines.kubernetes.manifests import QUEUE, RANK, REPLACEMENT, RESUMES
 from skerry.model.states import Cause, Outcome
 from skerry.sites.kubernetes import obstacles
 from skerry.sites.kubernetes.obstacles import Obstacle, condition, container_states, has_ended
@@ -10,11 +10,16 @@ from skerry.sites.kubernetes.specs import CONTAINER, Object
 
 
 def rank_of(pod: Object) -> int:
-    return int(pod["metadata"]["annotations"][RANK])
+    return int(pod["metadata"].get("annotations", {}).get(RANK, 0))
 
 
 def is_leaving(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
+
+
+def is_saving(pod: Object) -> bool:
+    """It has `resume`, and was told to go: its grace period is for its checkpoint."""
+    return is_leaving(pod) and RESUMES in pod["metadata"].get("annotations", {})
 
 
 def is_finished(job: Object | None) -> bool:
@@ -44,7 +49,7 @@ def fault(job: Object | None, pods: Sequence[Object]) -> Outcome | None:
     if leaving := next((pod for pod in pods if is_leaving(pod) and not _is_done(pod)), None):
         return Outcome(Cause.LOST, f"the pod of rank {rank_of(leaving)} was deleted")
     if condition(job, "Failed") and all(map(_is_done, pods)):
-        return Outcome(Cause.LOST, "a pod of its was deleted")
+        return Outcome(Cause.LOST, "one of its pods was deleted")
     return None
 
 

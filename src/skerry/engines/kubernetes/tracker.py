@@ -103,6 +103,8 @@ class Tracker:
                 memory.fault = Outcome(Cause.REFUSED, reason)
 
         live = [pod for pod in pods if sightings.is_live(pod) and not self._is_cut_off(name, pod)]
+        if any(map(sightings.is_saving, live)):  # word of its fault would have it stopped at once
+            return Sighting()
         is_whole = job is not None and len(ever) >= job["spec"]["parallelism"]
         if live or not (is_whole or sightings.is_finished(job)):
             return Sighting(reason, outcome=memory.fault)
