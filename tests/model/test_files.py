@@ -73,6 +73,8 @@ def test_other_ways_to_type_it_give_the_same_job(old, new):
         ("run: a\nenvs:\n\tA: b", "job.yaml:3: YAML is indented with spaces"),
         ("run: a\nenvs:\n  A:", "job.yaml:3: envs.A: has no value"),
         ("run: a\nenvs: {A B: 1}", "job.yaml:2: envs.A B: 'A B' is not a variable's name"),
+        ("run: a\nenvs:\n\xa0\xa0name: b", "job.yaml:3: this line has a no-break space"),
+        ("run:\xa0a", "job.yaml:1: this line has a no-break space"),
         ("run: echo a: b", "job.yaml:1: unexpected ': '"),
         ("run: a\n---\nrun: b\nretries: -1", "job.yaml:4: retries: must be at least 0"),
         ("run: a\nplacement: {strategy: sonest}", "did you mean 'soonest'?"),

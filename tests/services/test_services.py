@@ -76,7 +76,10 @@ def test_all_roles_get_room_or_none(skerry):
     other = skerry.submit({"resources": {"accelerators": "npu:1"}, "run": "sleep 300"})
     skerry.await_state(other, "running")
     skerry.submit(chat(skerry))
-    until(lambda: "room" in skerry.status("chat").reason, what=lambda: skerry.status("chat"))
+    until(
+        lambda: "others still running" in skerry.status("chat").reason,
+        what=lambda: skerry.status("chat"),
+    )
     assert skerry.status("chat").attempts == 0
     skerry("cancel", other)
     await_healthy(skerry, FIRST)

@@ -130,7 +130,10 @@ class Workers:
 
     def _serve(self) -> None:
         while work := self._tasks.get():
-            work()
+            try:
+                work()
+            except Exception:
+                log.exception("a task of %s failed", self._name)  # the thread has more to do
         self._tasks.put(None)
 
 

@@ -4,6 +4,7 @@
 models. Building from the parser's events also stops a hostile file before it has been expanded.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ from ruamel.yaml.reader import ReaderError
 from skerry.model.errors import InvalidError
 from skerry.model.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_VALUES
 from skerry.model.units import format_size
+
+# As copied from a web page: in a line's indentation, or after its key.
+_NO_BREAK_SPACE = re.compile(r"^ *(?:[\w-]+:|-)?\xa0", re.MULTILINE)
 
 
 class Null(str):
@@ -48,6 +52,10 @@ def read_documents(text: str, filename: str) -> list[Document]:
     """The file's documents, without the empty ones."""
     if len(text) > MAX_FILE_BYTES:
         raise InvalidError(f"{filename}: larger than the limit of {format_size(MAX_FILE_BYTES)}")
+    if pasted := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        problem = "this line has a no-break space where YAML needs a plain one; type it again"
+        raise InvalidError(f"{filename}:{line}: {problem}")
     try:
         return list(_Builder(YAML(typ="safe", pure=True).parse(text), filename).documents())
     except MarkedYAMLError as error:

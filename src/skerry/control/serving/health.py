@@ -11,7 +11,7 @@ from skerry.control.records import Health, Instance, Phase, Submission
 from skerry.control.services import Services
 from skerry.engines.engine import Engine
 from skerry.engines.wrapper import read_gate
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import SkerryError
 from skerry.model.states import Cause, Outcome
 from skerry.model.units import format_duration
 from skerry.sites.channel import Channel
@@ -35,7 +35,7 @@ def ask(engine: Engine, submission: Submission, path: str) -> str | None:
             reply = b""
             while b"\r\n\r\n" not in reply and len(reply) < 4096:
                 reply += channel.receive(PATIENCE)
-    except UnreachableError as error:
+    except SkerryError as error:
         try:
             engine.site_of(submission.slots[0]).run("true", PATIENCE)
         except SkerryError:
@@ -71,11 +71,7 @@ class Probe:
         driver = self._fleet[submission.cluster]
 
         def work() -> None:
-            problem = None
-            try:
-                problem = ask(driver.engine, submission, path)
-            finally:
-                self._loop.post(partial(self._heard, problem))
+            self._loop.post(partial(self._heard, ask(driver.engine, submission, path)))
 
         driver.errands.submit(work)
 
