@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from skerry import Client
 from skerry.model.states import State
-from tests.driver import BIN, Skerry, until
+from tests.driver import BIN, PROJECT, Skerry, until
 
 
 def free_port():
@@ -32,7 +32,9 @@ class Server:
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, env=self._env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                self._command, cwd=PROJECT, env=self._env, stdout=log, stderr=log
+            )
 
     def request(self, method, path, token=None, body=None, headers=None, timeout=60):
         """The status and the bytes of the reply, with no second try."""

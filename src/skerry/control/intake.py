@@ -96,6 +96,8 @@ class Intake:
                 submit.admission.number(free[:size])
                 answers[key], free = free[:size], free[size:]
             ledger.add(connection, [(s.admission.jobs, s.key[1], s.files) for s in new.values()])
+            for submit in new.values():
+                submit.admission.confine(connection)
         self._hand_over([job for submit in new.values() for job in submit.admission.jobs])
         return answers
 

@@ -1,6 +1,7 @@
 """What users are shown of jobs. It comes from the database, so it is always what was committed."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from skerry.control.schema import attempts, events, instances, jobs, replicas, s
 from skerry.control.serving.briefing import address_of
 from skerry.model.accounts import Caller
 from skerry.model.errors import NotFoundError
-from skerry.model.states import FINAL_STATES
+from skerry.model.states import FINAL_STATES, State
 
 View = dict[str, Any]
 SHOWN_REPLICAS = 20
@@ -25,9 +26,9 @@ _THEN_IT_IS: dict[str, str] = {
     "running": "running",
 }
 _HEAVY = {"spec", "given", "search_path", "work_folder", "secrets"}
-_JOBS = sa.select(*(column for column in jobs.c if column.name not in _HEAVY)).where(
-    jobs.c.tenant == sa.bindparam("owner")
-)
+_LIGHT = [column for column in jobs.c if column.name not in _HEAVY]
+_JOBS = sa.select(*_LIGHT).where(jobs.c.tenant == sa.bindparam("owner"))
+_BEFORE, _MOST = sa.bindparam("before", type_=sa.BigInteger), sa.bindparam("most", type_=sa.Integer)
 _BY_ID = _JOBS.where(jobs.c.id == sa.bindparam("wanted"))
 _BY_NAME = _JOBS.where(jobs.c.name == sa.bindparam("wanted")).order_by(jobs.c.id.desc()).limit(1)
 _EVENTS = (
@@ -78,16 +79,36 @@ def listing(
     where: Sequence[sa.ColumnElement[bool]] = (),
 ) -> list[View]:
     """The newest first."""
-    query = _JOBS.where(*where).order_by(jobs.c.id.desc()).limit(limit)
-    if states:
-        query = query.where(jobs.c.state.in_(states))
-        if FINAL_STATES.isdisjoint(states):
-            query = query.where(jobs.c.is_settled == sa.false())  # which has an index
-    if name is not None:
-        query = query.where(jobs.c.name == name)
-    if before is not None:
-        query = query.where(jobs.c.id < before)
-    return [summary(row) for row in database.rows(query, owner=caller.tenant)]
+    if name is None and not where:
+        query = _newest(tuple(sorted(set(states) or State)))
+    else:
+        query = _JOBS.where(*where, jobs.c.id < _BEFORE).order_by(jobs.c.id.desc()).limit(_MOST)
+        query = query.where(jobs.c.state.in_(states)) if states else query
+        query = query if name is None else query.where(jobs.c.name == name)
+    bounds = {"before": 2**62 if before is None else before, "most": limit}
+    return [summary(row) for row in database.rows(query, owner=caller.tenant, **bounds)]
+
+
+@cache
+def _newest(states: tuple[str, ...]) -> sa.Select[Any]:
+    """The newest of each state, merged, so that it reads few rows however rare a state is.
+
+    With `state = x`, a planner would often walk all jobs by id in place of the index on both.
+    """
+
+    def of(state: str) -> sa.Select[Any]:
+        other = jobs.alias().c
+        newest = (
+            sa.select(other.id)
+            .where(other.tenant == sa.bindparam("owner"), other.state >= state)
+            .where(sa.tuple_(other.state, other.id) < sa.tuple_(sa.literal(state), _BEFORE))
+            .order_by(other.state.desc(), other.id.desc())
+        )
+        return newest.limit(_MOST).subquery().select()
+
+    ids = sa.union_all(*map(of, states)).subquery()
+    chosen = ids.select().order_by(ids.c.id.desc()).limit(_MOST)
+    return sa.select(*_LIGHT).where(jobs.c.id.in_(chosen)).order_by(jobs.c.id.desc())
 
 
 def history(database: Database, job_id: int, after: int = 0) -> list[View]:

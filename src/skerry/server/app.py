@@ -2,7 +2,7 @@
 
 import time
 
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import DBAPIError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,6 +18,7 @@ from skerry.server import (
     applies,
     artifacts,
     clusters,
+    datasets,
     follow,
     jobs,
     lifecycle,
@@ -29,22 +30,33 @@ from skerry.server.context import Context, admit
 from skerry.server.dashboard import links
 from skerry.server.replies import Json, come_back
 
-_ROUTES = (applies, jobs, submits, follow, artifacts, clusters, tunnels, usage, lifecycle, links)
+_ROUTES = (
+    datasets,
+    applies,
+    jobs,
+    submits,
+    follow,
+    artifacts,
+    clusters,
+    tunnels,
+    usage,
+    lifecycle,
+    links,
+)
 
 
-def create_app(context: Context) -> FastAPI:
-    is_team = context.control.services.accounts.is_team
+def create_api(*more: APIRouter) -> FastAPI:
+    """Give it `state.context` before it serves."""
     app = FastAPI(
         title="Skerry",
         version=__version__,
         docs_url=None,  # the interactive pages would load scripts from the internet
         redoc_url=None,
         openapi_url="/v1/openapi.json",
-        dependencies=[Depends(admit)] if is_team else [],
+        dependencies=[Depends(admit)],
     )
-    app.state.context = context
-    for module in _ROUTES:
-        app.include_router(module.router)
+    for router in (*(module.router for module in _ROUTES), *more):
+        app.include_router(router)
     for kind in (SkerryError, RequestValidationError, DBAPIError, OSError, UnicodeError):
         app.add_exception_handler(kind, refuse)
     return app

@@ -12,7 +12,7 @@ from skerry.control.database import open_sqlite
 from skerry.home import Home
 from skerry.model.errors import SkerryError
 from skerry.server import serving
-from skerry.server.app import Door, create_app
+from skerry.server.app import Door, create_api
 from skerry.server.context import Context
 
 
@@ -28,7 +28,9 @@ def serve(home: Home, listener: socket.socket) -> None:
     database = open_sqlite(home.path / serving.SQLITE_FILE, serving.is_on_network(home.path))
     context = serving.assemble(home, database, settings, is_team=False)
     serving.begin(context)
-    server = uvicorn.Server(serving.configured(Door(create_app(context), context)))
+    api = create_api()
+    api.state.context = context
+    server = uvicorn.Server(serving.configured(Door(api, context)))
     asyncio.run(_serve_while_needed(server, listener, context))
     serving.finish(context)
 

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from starlette.types import ASGIApp
 
-from skerry.server.app import Door, create_app
+from skerry.server.app import Door, create_api
 from skerry.server.context import Context
 from skerry.server.dashboard.app import create_dashboard
 from skerry.server.team import accounts, metrics
 from skerry.server.team.guard import Guard
+
+ROUTERS = (accounts.router, metrics.router)
 
 
 def create_team_app(context: Context, count_standbys: Callable[[], int]) -> ASGIApp:
@@ -16,9 +18,8 @@ def create_team_app(context: Context, count_standbys: Callable[[], int]) -> ASGI
     services = context.control.services
     for tenant in services.accounts.tenants:
         accounts.tell_scheduler(context.control, tenant)
-    api = create_app(context)
-    api.include_router(accounts.router)
-    api.include_router(metrics.router)
+    api = create_api(*ROUTERS)
+    api.state.context = context
     api.state.metrics = measures = metrics.Metrics(context, count_standbys)
     services.ledger.side_books.append(measures.count_ends)
     return Door(Guard(api, create_dashboard(context), context, measures), context)

@@ -24,7 +24,7 @@ from skerry.control.database import Database, open_sqlite
 from skerry.control.leadership import Leader, Seat
 from skerry.control.postgres import Postgres
 from skerry.home import Home
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import InvalidError, SkerryError, UnreachableError
 from skerry.server import serving
 from skerry.server.context import Context
 from skerry.server.replies import Json, come_back
@@ -151,9 +151,12 @@ class TeamServer(uvicorn.Server):
 
     def _open_alone(self) -> Database:
         home = self._home
+        file = home.path / serving.SQLITE_FILE
+        if (home.path / serving.TEAM_MARK).exists() and not file.exists():
+            raise InvalidError(f"the database of {home.path} is in PostgreSQL; give --database")
         serving.lock_home(home)
         serving.claim_host(home)
-        return open_sqlite(home.path / serving.SQLITE_FILE, serving.is_on_network(home.path))
+        return open_sqlite(file, serving.is_on_network(home.path))
 
     def _lead(self, database: Database, count_standbys: Callable[[], int]) -> None:
         home, settings = self._home, serving.read_settings(self._home)
