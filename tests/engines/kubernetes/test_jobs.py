@@ -26,8 +26,8 @@ def test_a_gang_runs_in_busybox_with_an_input_and_an_output(skerry, kube):
         inputs: {text: ./data}
         run: |
           sh count.sh >$SKERRY_OUTPUT/count.$SKERRY_NODE_RANK
-          echo $SKERRY_HOST_IP $MASTER_ADDR $CUDA_VISIBLE_DEVICES $GLOO_SOCKET_IFNAME $SKERRY_NODE_IPS \\
-            >$SKERRY_OUTPUT/facts.$SKERRY_NODE_RANK
+          echo $SKERRY_HOST_IP $MASTER_ADDR $CUDA_VISIBLE_DEVICES $GLOO_SOCKET_IFNAME \\
+            $SKERRY_NODE_IPS >$SKERRY_OUTPUT/facts.$SKERRY_NODE_RANK
           if [ $SKERRY_NODE_RANK = 0 ]; then nc -l -p $MASTER_PORT
           else until echo hello from rank 1 | nc $MASTER_ADDR $MASTER_PORT; do sleep 0.1; done; fi
     """
