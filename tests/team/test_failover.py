@@ -74,7 +74,7 @@ def test_a_deposed_leader_commits_nothing(postgres, monkeypatch):
         with pytest.raises(DeposedError), database.write() as connection:
             connection.execute(schema.tenants.insert().values(name="in the middle"))
             until(lambda: new.watch() or new.take())
-        with pytest.raises(Exception, match="closed|^$"), database.write() as connection:
+        with pytest.raises(Exception, match=r"closed|^$"), database.write() as connection:
             connection.execute(schema.tenants.insert().values(name="afterwards"))
     with psycopg.connect(url) as connection:
         assert connection.execute("SELECT name FROM tenants").fetchall() == []
