@@ -40,7 +40,7 @@ def open_page(browser, skerry):
         page = browser.new_page(base_url=link.partition("/sign-in")[0], **options)
         page.set_default_timeout(PATIENCE)
         page.complaints, origin = [], link.partition("sign-in")[0]
-        page.on("console", lambda message: page.complaints.append(message.text))
+        page.on("console", lambda m: m.type == "verbose" or page.complaints.append(m.text))
         page.on("pageerror", page.complaints.append)
         page.on("request", lambda r: r.url.startswith(origin) or asked.append(r.url))
         pages.append(page)

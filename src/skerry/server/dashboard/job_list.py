@@ -1,7 +1,7 @@
 """The Jobs page."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request
@@ -41,10 +41,15 @@ def page(
 ) -> Response:
     if state not in _FILTERS:
         raise InvalidError(f"there is no state {state!r}")
-    states, where = _FILTERS[state], _conditions(q.strip(), cluster, user)
+    states, where = _FILTERS[state], _conditions(q, cluster, user)
     database, caller = call.services.database, call.caller
-    found = views.listing(database, caller, states, before=before, limit=PAGE + 1, where=where)
-    newer = _newer_ids(call, states, where, before) if before is not None else []
+    if where:
+        older = [*where, jobs.c.id < (2**62 if before is None else before)]
+        ids = _walk(call, states, older, jobs.c.id.desc())
+        found = views.listing(database, caller, where=[jobs.c.id.in_(ids)])
+    else:
+        found = views.listing(database, caller, states, before=before, limit=PAGE + 1)
+    newer = [] if before is None else _walk(call, states, [*where, jobs.c.id >= before], jobs.c.id)
     counts = count_unfinished(call, [caller.tenant])
     return render(
         request,
@@ -82,9 +87,7 @@ def count_unfinished(call: Call, tenants: Sequence[str]) -> dict[tuple[str, str]
 def _conditions(words: str, cluster: str, user: str) -> list[sa.ColumnElement[bool]]:
     where = [_matches(word) for word in words.split()]
     if cluster:
-        where.append(
-            sa.exists().where(instances.c.job == jobs.c.id, instances.c.cluster == cluster)
-        )
+        where.append(jobs.c.id.in_(sa.select(instances.c.job).filter_by(cluster=cluster)))
     if user:
         where.append(jobs.c.user == user)
     return where
@@ -95,9 +98,13 @@ def _matches(word: str) -> sa.ColumnElement[bool]:
     return found | (jobs.c.id == int(word)) if word.isdecimal() and len(word) < 19 else found
 
 
-def _newer_ids(
-    call: Call, states: Sequence[State], where: list[sa.ColumnElement[bool]], before: int
+def _walk(
+    call: Call,
+    states: Sequence[State],
+    where: list[sa.ColumnElement[bool]],
+    order: sa.ColumnElement[Any],
 ) -> list[int]:
-    query = sa.select(jobs.c.id).where(jobs.c.tenant == call.caller.tenant, jobs.c.id >= before)
-    query = query.where(*where, jobs.c.state.in_(states) if states else sa.true())
-    return [row.id for row in call.services.database.rows(query.order_by("id").limit(PAGE + 1))]
+    """A page of ids and one more. Shown the tenant's index, SQLite would sort every match."""
+    query = sa.select(jobs.c.id).where(jobs.c.state.in_(states) if states else sa.true(), *where)
+    query = query.where(jobs.c.tenant + "" == call.caller.tenant).order_by(order).limit(PAGE + 1)
+    return [row.id for row in call.services.database.rows(query)]
