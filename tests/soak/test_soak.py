@@ -1,4 +1,4 @@
-"""Jobs through a storm of faults. SKERRY_SOAK_JOBS sets how many, and SKERRY_SOAK_SEED the storm."""
+"""Jobs through a storm of faults. SKERRY_SOAK_JOBS sets how many, SKERRY_SOAK_SEED the storm."""
 
 import itertools
 import os
@@ -25,9 +25,10 @@ pytestmark = [pytest.mark.xdist_group("lab"), pytest.mark.timeout(900 + 2 * JOBS
 # Every start leaves a line. The lock is held until the last process of the attempt has gone.
 SCRIPT = """\
 umask 0
-exec 9>>{tally}/$NUMBER.$SKERRY_NODE_RANK.lock
+cd {tally}
+exec 9>>$NUMBER.$SKERRY_NODE_RANK.lock
 flock -n 9 && alone=alone || alone=overlap
-echo $NUMBER $SKERRY_JOB_ID $SKERRY_ATTEMPT $SKERRY_NODE_RANK $SKERRY_CLUSTER $alone >>{tally}/starts
+echo $NUMBER $SKERRY_JOB_ID $SKERRY_ATTEMPT $SKERRY_NODE_RANK $SKERRY_CLUSTER $alone >>starts
 sleep {seconds}
 echo $NUMBER >$SKERRY_OUTPUT/number && [ $SKERRY_ATTEMPT -gt {failures} ]
 """

@@ -31,7 +31,8 @@ class World(ExitStack):
         }
         config = folder / "ssh_config"
         hosts = (
-            f"Host {host}\nHostName 127.0.0.1\nPort {wire.port}\nHostKeyAlias {self._address(host)}\n"
+            f"Host {host}\nHostName 127.0.0.1\nPort {wire.port}\n"
+            f"HostKeyAlias {self._address(host)}\n"
             for host, wire in self.ssh_wires.items()
         )
         config.write_text("".join(hosts) + Path(slurm.ssh_config).read_text())

@@ -84,7 +84,8 @@ def status(as_json: bool) -> None:
     else:
         found = client.connection.call("GET", "/v1/server")
         age = format_duration(time.time() - float(str(found["started_at"])))
-        text = f"running for {age}, with pid {found['pid']}, in {found['home']}"
+        where = f"in {found['home']}" if personal else f"at {client.connection.address}"
+        text = f"running for {age}, with pid {found['pid']}, {where}"
     print_json(found) if as_json else click.echo(text)
 
 

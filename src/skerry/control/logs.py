@@ -147,12 +147,13 @@ class Logs:
     def _keep(self, job_id: int, name: str, chunks: Iterator[bytes]) -> None:
         file = self._kept(job_id, name)
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(f"{name}.draft")
+        draft = file.with_name(f"{name}.{os.getpid()}.draft")
         with draft.open("wb") as writer:
             writer.writelines(chunks)
             writer.flush()
             os.fsync(writer.fileno())  # the site's copy is about to go
-        draft.rename(file)
+        # A deposed leader may get here late, with what was left after the tidying.
+        draft.unlink() if file.exists() else draft.rename(file)
 
 
 _SECRETS = sa.select(schema.jobs.c.secrets).where(schema.jobs.c.id == sa.bindparam("wanted"))

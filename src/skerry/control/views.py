@@ -30,6 +30,7 @@ _LIGHT = [column for column in jobs.c if column.name not in _HEAVY]
 _JOBS = sa.select(*_LIGHT).where(jobs.c.tenant == sa.bindparam("owner"))
 _BEFORE, _MOST = sa.bindparam("before", type_=sa.BigInteger), sa.bindparam("most", type_=sa.Integer)
 _BY_ID = _JOBS.where(jobs.c.id == sa.bindparam("wanted"))
+_BY_IDS = _JOBS.where(jobs.c.id.in_(sa.bindparam("wanted", expanding=True)))
 _BY_NAME = _JOBS.where(jobs.c.name == sa.bindparam("wanted")).order_by(jobs.c.id.desc()).limit(1)
 _EVENTS = (
     events.select()
@@ -41,12 +42,23 @@ _EVENTS = (
 def find_job(database: Database, caller: Caller, reference: str) -> sa.Row[Any]:
     """By its id, or else the latest with that name."""
     rows = []
-    if reference.isascii() and reference.isdecimal() and len(reference) < 19:
+    if _is_id(reference):
         rows = database.rows(_BY_ID, owner=caller.tenant, wanted=int(reference))
     rows = rows or database.rows(_BY_NAME, owner=caller.tenant, wanted=reference)
     if not rows:
         raise NotFoundError(f"there is no job {reference!r}")
     return rows[0]
+
+
+def find_jobs(database: Database, caller: Caller, references: Sequence[str]) -> list[sa.Row[Any]]:
+    """As `find_job`, with one query for all the ids."""
+    ids = [int(reference) for reference in references if _is_id(reference)]
+    found = {str(row.id): row for row in database.rows(_BY_IDS, owner=caller.tenant, wanted=ids)}
+    return [found.get(one) or find_job(database, caller, one) for one in references]
+
+
+def _is_id(reference: str) -> bool:
+    return reference.isascii() and reference.isdecimal() and len(reference) < 19
 
 
 def summary(row: sa.Row[Any]) -> View:

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
 from skerry.control import views
@@ -49,6 +51,12 @@ class Call:
         if self.rule and self.rule.is_for_own_jobs:
             self.require_own(row)
         return row
+
+    async def jobs(self, references: Sequence[str]) -> list[sa.Row[Any]]:
+        """For reading. Ten thousand look-ups on the event loop would stall every other request."""
+        return await run_in_threadpool(
+            views.find_jobs, self.services.database, self.caller, references
+        )
 
     def require(self, role: Role, deed: str) -> None:
         if not self.caller.role.includes(role):

@@ -13,18 +13,11 @@ router = APIRouter(prefix="/v1/server")
 @router.get("")
 async def status(call: Asked) -> Json:
     context = call.context
-    return Json(
-        {
-            "running": True,
-            "pid": os.getpid(),
-            "version": context.version,
-            "home": str(context.home.path),
-            "started_at": context.started_at,
-            "unfinished_jobs": sum(
-                job.ended_at is None for job in list(call.control.queue.jobs.values())
-            ),
-        }
-    )
+    facts = {"running": True, "pid": os.getpid(), "version": context.version}
+    if call.caller.is_admin:
+        unfinished = sum(job.ended_at is None for job in list(call.control.queue.jobs.values()))
+        facts |= {"home": str(context.home.path), "unfinished_jobs": unfinished}
+    return Json(facts | {"started_at": context.started_at})
 
 
 @router.post("/stop")
