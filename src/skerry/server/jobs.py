@@ -58,16 +58,18 @@ def listing(
 async def wait(call: Asked, asked: Several) -> Json:
     """Their summaries, once all have ended or `patience` seconds have passed."""
     deadline = time.monotonic() + asked.patience
-    rows = [call.job(reference) for reference in asked.jobs]
-    for index, row in enumerate(rows):
-        if not State(row.state).is_final:
-            with call.context.bell.listen([row.id]) as listener:
-                while not State((row := call.job(str(row.id))).state).is_final:
-                    left = deadline - time.monotonic()
-                    if left <= 0 or call.context.stopping.is_set():
-                        break
-                    await listener.next_ring(left)
-            rows[index] = row
+    rows = await call.jobs(asked.jobs)
+    while live := [row.id for row in rows if not State(row.state).is_final]:
+        if time.monotonic() >= deadline or call.context.stopping.is_set():
+            break
+        with call.context.bell.listen(live[-1:]) as listener:  # the last is likely to end last
+            while not State((await call.jobs([str(live[-1])]))[0].state).is_final:
+                left = deadline - time.monotonic()
+                if left <= 0 or call.context.stopping.is_set():
+                    break
+                await listener.next_ring(left)
+        fresh = {row.id: row for row in await call.jobs(list(map(str, live)))}
+        rows = [fresh.get(row.id, row) for row in rows]
     return Json([views.summary(row) for row in rows])
 
 
@@ -75,7 +77,7 @@ async def wait(call: Asked, asked: Several) -> Json:
 async def reliance(call: Asked, asked: Several) -> Json:
     """What the jobs still need the server's machine for; nothing once they can do without it."""
     deadline = time.monotonic() + asked.patience
-    ids = [call.job(reference).id for reference in asked.jobs]
+    ids = [row.id for row in await call.jobs(asked.jobs)]
     with call.context.bell.listen(ids) as listener:
         while True:
             need, is_passing = await run_in_threadpool(call.control.reliance, ids)
