@@ -12,6 +12,10 @@ ROOT = Path(__file__).parents[2]
 ACCESS_KEY, SECRET_KEY = "testkey", "testsecret123"
 _RECIPES = {
     "minio": 'conda_need minio minio minio-server; echo "$LAB_TOOLS/minio/bin/minio"',
+    "busybox": "apt_need busybox-static; command -v busybox",
+    "rsync": "apt_need rsync; command -v rsync",
+    "rclone": 'conda_need movers rclone rclone s5cmd; echo "$LAB_TOOLS/movers/bin/rclone"',
+    "s5cmd": 'conda_need movers s5cmd rclone s5cmd; echo "$LAB_TOOLS/movers/bin/s5cmd"',
     "memcached": "apt_need memcached; command -v memcached",
 }
 
@@ -32,14 +36,14 @@ def free_port():
 
 
 @contextmanager
-def _serving(command, port, variables=None):
+def _serving(command, port, variables=None, host="127.0.0.1"):
     environment = {"PATH": os.environ["PATH"], **(variables or {})}
     server = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + 60
         while True:
             with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                if probe.connect_ex((host, port)) == 0:
                     break
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start")
@@ -51,7 +55,7 @@ def _serving(command, port, variables=None):
 
 
 @contextmanager
-def minio(path, folder):
+def minio(path, folder, host="127.0.0.1"):
     port = free_port()
     variables = {
         "HOME": str(folder),
@@ -60,9 +64,9 @@ def minio(path, folder):
         "MINIO_BROWSER": "off",
         "MINIO_UPDATE": "off",
     }
-    command = [path, "server", "--quiet", "--address", f"127.0.0.1:{port}", f"{folder}/data"]
-    with _serving(command, port, variables):
-        yield f"http://127.0.0.1:{port}"
+    command = [path, "server", "--quiet", "--address", f"{host}:{port}", f"{folder}/data"]
+    with _serving(command, port, variables, host):
+        yield f"http://{host}:{port}"
 
 
 @contextmanager

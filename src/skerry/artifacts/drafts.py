@@ -66,7 +66,7 @@ class Draft:
                 return entry._replace(path=f"tree/{entry.path}", content=f"tree/{entry.content}")
             return Entry(f"tree/{entry.path}", entry.kind, entry.size, entry.content)
 
-        # tar is content with a stream that was cut between two members, so a last one proves the end.
+        # tar is content with a stream cut between two members, so a last one proves the end.
         last: list[Member] = [(Entry("whole", FILE), ())]
         archive = write_archive(chain(((inside(e), d) for e, d in members), last), self.writable)
         script = f"mkdir -p {self.tree} && cd {self.folder} && rm -f whole && umask 022"

@@ -46,7 +46,7 @@ class HashCache:
 
     def save(self) -> None:
         if self.files_read or self._known:
-            self._file.parent.mkdir(mode=0o700, exist_ok=True)
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = self._file.with_suffix(f".{os.getpid()}-{id(self)}")
             draft.write_bytes(marshal.dumps(self._seen, 2))  # later versions track every object
             draft.replace(self._file)

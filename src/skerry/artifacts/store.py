@@ -148,7 +148,7 @@ class Store:
         yield from self._small_members(run)
 
     def _add_small(self, files: dict[str, tuple[Entry, bytes]], anew: bool) -> None:
-        name, places, chunks, size = secrets.token_hex(16), {}, [], 0
+        name, places, chunks, size = secrets.token_hex(16), {}, list[bytes](), 0
         entries = (entry for entry, _ in files.values())
         for entry in entries if anew else (e for e, known in self._located(entries) if not known):
             head, tail = header(entry), padding(entry.size)

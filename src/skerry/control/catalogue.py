@@ -108,7 +108,7 @@ class _Index:
 
     def find(self, digests: Collection[str]) -> dict[str, Place]:
         rows = self._database.rows(_FIND, owner=self._tenant, digests=sorted(digests))
-        return {digest: Place(pack, offset, size) for digest, pack, offset, size in rows}
+        return {row[0]: Place._make(row[1:]) for row in rows}
 
     def add(self, places: Mapping[str, Place]) -> None:
         rows = [

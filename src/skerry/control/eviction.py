@@ -6,6 +6,7 @@ made on the loop's thread; the checks and the removal, which block, on the calle
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 
 from skerry.artifacts import copies
 from skerry.artifacts.copies import Tree
@@ -50,7 +51,7 @@ class Eviction:
             return {}
 
         kept: set[str] = set()
-        while victims := self._loop.call(lambda: choose(kept)):
+        while victims := self._loop.call(partial(choose, kept)):
             kept |= victims.keys() - self.remove(driver, victims).keys()
 
     def relieve(
@@ -59,9 +60,8 @@ class Eviction:
         """The disk is too full. Returns once something was removed."""
         kept: set[str] = set()
         while True:
-            victims = self._loop.call(
-                lambda: self._victims(driver.name, supply, lack, asking, kept)
-            )
+            choose = partial(self._victims, driver.name, supply, lack, asking, kept)
+            victims = self._loop.call(choose)
             if self.remove(driver, victims):
                 return
             kept |= victims.keys()

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
 from skerry.artifacts import folders
 from skerry.artifacts.archive import HardLink, Member
 from skerry.artifacts.manifest import FOLDER, Entry, with_folders
@@ -74,16 +72,15 @@ class Outputs:
     ) -> list[Part]:
         """`newer` has outputs that are not yet recorded, by their instances' positions."""
         table = schema.instances
-        columns = (table.c[name] for name in ("position", "replica", "role", "index", "output"))
-        rows = self._database.rows(sa.select(*columns).filter_by(job=job_id).order_by("position"))
+        rows = self._database.rows(table.select().filter_by(job=job_id).order_by("position"))
         is_numbered = replica is None and bool(rows) and rows[-1].replica > 0
         has_roles = bool(rows) and len(rows) > rows[-1].replica + 1
         parts = []
-        for row in rows:
-            position, number, role, index, stored = row
-            output = newer.get(position, stored and Output(**stored))
-            if output and replica in (None, number):
-                names = [str(number)] * is_numbered + [f"{role}-{index}"] * has_roles
+        for row in (row._mapping for row in rows):
+            position, recorded = row["position"], row["output"] and Output(**row["output"])
+            if (output := newer.get(position, recorded)) and replica in (None, row["replica"]):
+                names = [str(row["replica"])] * is_numbered
+                names += [f"{row['role']}-{row['index']}"] * has_roles
                 path = self.path(job_id, position)
                 parts.append(Part(output, path, "/".join(names), position in newer))
         return parts

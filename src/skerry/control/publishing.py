@@ -49,7 +49,7 @@ def _publish(services: Services, instance: Instance, output: Output | None) -> s
     own = {"job": job.id, "position": instance.position, "output": output and output._asdict()}
     with services.database.write() as connection:
         if note := connection.scalar(sa.select(sa.func.max(publications.c.note)).where(ours)):
-            return note
+            return str(note)
         connection.execute(upsert(publications), own | {"note": ""})
         if connection.scalar(sa.select(sa.func.count()).where(ours)) != len(job.instances):
             return ""
