@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,8 +10,11 @@ from hypothesis import strategies as st
 
 from skerry.control.database import Database, open_sqlite
 from skerry.control.postgres import Postgres
+from skerry.control.records import JobRecord, Submission
 from skerry.control.schema.accounts import usage
+from skerry.model.room import Devices, Node, Room, Slot
 from skerry.server.dashboard import graph, text
+from skerry.server.dashboard.node_map import ClusterMap, Standing
 from skerry.server.dashboard.usage import STEPS, means
 
 NOW, HOUR, STEP = 1_800_000_025.5, 3600, 60
@@ -66,6 +70,29 @@ def test_in_a_graph_no_boxes_overlap_and_arrows_point_right(wishes):
         assert all(places[other][0] + graph.WIDTH < x for other in needs[one])
         rivals = [place for other, place in places.items() if other != one]
         assert all(abs(x - a) > graph.WIDTH or abs(y - b) > graph.HEIGHT for a, b in rivals)
+
+
+@pytest.mark.parametrize(
+    ("state", "has_queue", "expected"),
+    [
+        ("ready", False, ["free 0", "job 1", "busy 2", "other 3"]),
+        ("ready", True, ["busy 1 2 3", "free 0"]),
+        ("unreachable", False, ["unknown 0", "job 1", "busy 2", "unknown 3"]),
+    ],
+)
+def test_the_map_claims_no_more_than_is_known(state, has_queue, expected):
+    def devices(*ids):
+        return Devices("nvidia", "A100", ids)
+
+    def holding(tenant, device):
+        job = JobRecord(device, tenant, "", None, 0)
+        return Standing(job, Submission("", "east", (Slot("n0", devices(device)),)))
+
+    driver = SimpleNamespace(name="east", survey=None, health=lambda: (state, ""))
+    driver.cluster = driver.engine = SimpleNamespace(type="any", has_queue=has_queue)
+    node = Node("n0", Room(devices=(devices(0, 1, 2, 3),)), Room(devices=(devices(0),)))
+    drawn = ClusterMap(driver, [node], "ours", [holding("ours", 1), holding("theirs", 2)])
+    assert [" ".join([b.use, *map(str, b.ids)]) for b in drawn.blocks(node)] == expected
 
 
 def test_words():

@@ -4,11 +4,12 @@ from sqlalchemy import Boolean, Column, Double, LargeBinary, Table, Text
 
 from skerry.control.schema.base import metadata
 
-visits = Table(
-    "visits",
+sign_ins = Table(
+    "sign_ins",
     metadata,
     Column("digest", Text, primary_key=True),  # of a cookie, or of a link's code
     Column("is_link", Boolean, nullable=False),
     Column("token", LargeBinary),  # sealed; none on a personal server
     Column("expires_at", Double, nullable=False),
 )
+visits = sign_ins

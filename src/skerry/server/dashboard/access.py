@@ -12,7 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from skerry.model.errors import ForbiddenError, UnauthorizedError
 from skerry.server.context import Call, Context, act_as, sign_in
 from skerry.server.dashboard.rendering import render
-from skerry.server.dashboard.visits import COOKIE_LIFE, Credentials, Visits
+from skerry.server.dashboard.sign_ins import COOKIE_LIFE, Credentials, SignIns
 
 LOOPBACK_NAMES = frozenset({"127.0.0.1", "localhost", "::1"})
 MAX_FORM_BYTES = 4096
@@ -36,13 +36,13 @@ def is_own_address(context: Context, url: str) -> bool:
 
 
 def _signed_in(request: Request) -> Call:
-    visit = _visits(request).find(request.cookies.get(_cookie_name(request), ""))
-    if visit is None:
+    found = _sign_ins(request).find(request.cookies.get(_cookie_name(request), ""))
+    if found is None:
         raise UnauthorizedError("you are not signed in")
-    call = _call_for(request, visit.credentials)
-    request.state.visitor = Visitor(call, visit.csrf_token)
+    call = _call_for(request, found.credentials)
+    request.state.visitor = Visitor(call, found.csrf_token)
     sent = request.headers.get("skerry-csrf", "").encode()
-    if request.method != "GET" and not secrets.compare_digest(sent, visit.csrf_token.encode()):
+    if request.method != "GET" and not secrets.compare_digest(sent, found.csrf_token.encode()):
         raise ForbiddenError("the request lacks this page's CSRF token; reload the page")
     return call
 
@@ -52,7 +52,7 @@ Visiting = Annotated[Call, Depends(_signed_in)]
 
 @router.get("/sign-in")
 def follow_link(request: Request, code: str = "", next: str = "/") -> Response:
-    if code and (credentials := _visits(request).redeem(code)):
+    if code and (credentials := _sign_ins(request).redeem(code)):
         return _admit(request, credentials, next)
     try:
         _signed_in(request)
@@ -79,7 +79,7 @@ async def give_token(request: Request, next: str = "/") -> Response:
 
 @router.post("/sign-out")
 def sign_out(call: Visiting, request: Request) -> Response:
-    _visits(request).end(request.cookies[_cookie_name(request)])
+    _sign_ins(request).end(request.cookies[_cookie_name(request)])
     response = Response(status_code=204)
     response.delete_cookie(_cookie_name(request), httponly=True)
     return response
@@ -93,7 +93,7 @@ def _admit(request: Request, credentials: Credentials, page: str) -> Response:
     response = RedirectResponse(_within_site(page), 303)
     response.set_cookie(
         _cookie_name(request),
-        _visits(request).begin(credentials),
+        _sign_ins(request).begin(credentials),
         max_age=COOKIE_LIFE,
         secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
         httponly=True,
@@ -127,5 +127,5 @@ def _cookie_name(request: Request) -> str:
     return f"skerry-{request.app.state.context.control.services.ledger.installation}"
 
 
-def _visits(request: Request) -> Visits:
-    return Visits(request.app.state.context.control.services)
+def _sign_ins(request: Request) -> SignIns:
+    return SignIns(request.app.state.context.control.services)

@@ -77,7 +77,7 @@ def page(
         "output": lambda: _output(subject, request, path),
         "profile": lambda: _profile(subject, request),
         "tables": lambda: _tables(subject, request),
-        "history": lambda: {"events": chosen["events"]},
+        "history": lambda: _history(chosen["events"]),
         "file": lambda: _file(subject),
     }
     if tab not in panels:
@@ -161,6 +161,10 @@ def _tables(subject: _Subject, request: Request) -> Values:
         return panel | {"tables": tables_of(subject.call, subject.row.id, subject.position)}
     except SkerryError as error:
         return panel | {"problem": str(error)}
+
+
+def _history(events: list[views.View]) -> Values:
+    return {"events": events, "is_cut": len(events) >= views.SHOWN_EVENTS}
 
 
 def _file(subject: _Subject) -> Values:

@@ -21,7 +21,7 @@ class Wanted(BaseModel):
 def link(call: Asked, request: Request, wanted: Wanted) -> Json:
     """A link that signs one browser in. With no `origin`, it is that of this API."""
     from skerry.server.dashboard.loopback import listen
-    from skerry.server.dashboard.visits import Credentials, Visits
+    from skerry.server.dashboard.sign_ins import Credentials, SignIns
 
     page = {"next": f"/jobs/{call.job(wanted.job).id}"} if wanted.job else {}
     if call.services.accounts.is_team:
@@ -30,5 +30,5 @@ def link(call: Asked, request: Request, wanted: Wanted) -> Json:
         credentials = Credentials(token, request.headers.get("skerry-tenant", ""))
     else:
         origin, credentials = f"http://127.0.0.1:{listen(call.context, wanted.port)}", Credentials()
-    query = urlencode({"code": Visits(call.services).invite(credentials), **page}, safe="/")
+    query = urlencode({"code": SignIns(call.services).invite(credentials), **page}, safe="/")
     return Json({"origin": origin, "path": f"/sign-in?{query}"})

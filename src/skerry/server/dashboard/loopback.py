@@ -11,7 +11,7 @@ import uvicorn
 from skerry.model.errors import SkerryError
 from skerry.server.context import Context
 from skerry.server.dashboard.app import create_dashboard
-from skerry.server.dashboard.visits import Visits
+from skerry.server.dashboard.sign_ins import SignIns
 
 _opening = threading.Lock()
 _serving: dict[int, asyncio.Task[None]] = {}  # by port
@@ -34,7 +34,7 @@ def listen(context: Context, port: int) -> int:
             raise SkerryError(f"the dashboard cannot have port {port}: {cause}") from None
         if not _serving:
             # Since the last server left, open tabs have sent their cookies to whoever had its port.
-            Visits(context.control.services).end_all()
+            SignIns(context.control.services).end_all()
         config = uvicorn.Config(
             create_dashboard(context),
             log_config=None,

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from math import ceil, log2
 from typing import Annotated, NamedTuple
 
 import sqlalchemy as sa
@@ -37,6 +38,14 @@ class Chart(NamedTuple):
     values: list[float]
     capacity: float
     unit: str
+
+    @property
+    def top(self) -> float:
+        """A small share of a large cluster gets a scale of its own."""
+        peak = max(self.values)
+        if 0 < peak < self.capacity / 4:
+            return float(2 ** max(ceil(log2(peak)), 1))
+        return max(self.capacity, peak, 1)
 
 
 @router.get("/")

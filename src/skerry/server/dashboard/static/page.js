@@ -11,7 +11,7 @@ const clock = new Intl.DateTimeFormat(undefined, {
 });
 
 let asking = new AbortController();
-let going, typing;
+let typing;
 
 function localise(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -53,12 +53,12 @@ function attachLog() {
   if (panel) (panel.view ??= new LogView(panel)).sync();
 }
 
-/** With `waits`, the server answers once it has something new. */
-async function refresh(waits) {
+/** The server answers once it has something newer than the page's mark. */
+async function refresh() {
   asking.abort();
   const { signal } = (asking = new AbortController());
   const headers = {
-    "Skerry-Seen": waits ? main.dataset.mark : "",
+    "Skerry-Seen": main.dataset.mark,
     "Skerry-Keeps": main.querySelector("[data-keep]")?.dataset.keep ?? "",
   };
   try {
@@ -82,15 +82,15 @@ async function stayFresh() {
   for (;;) {
     await sleep(0.3);
     await inView(60); // a tab in the background still keeps a personal server from leaving
-    await going;
-    await refresh(true);
+    await refresh();
   }
 }
 
 /** Another view of the same page: a tab, a rank, a filter. */
 function go(url, how = "pushState") {
   history[how](null, "", url);
-  going = refresh(false);
+  main.dataset.mark = "";
+  refresh();
 }
 
 function filter(form) {

@@ -5,7 +5,7 @@ import secrets
 import time
 from typing import NamedTuple
 
-from skerry.control.schema.dashboard import visits
+from skerry.control.schema.dashboard import sign_ins
 from skerry.control.services import Services
 
 LINK_LIFE = 600
@@ -17,7 +17,7 @@ class Credentials(NamedTuple):
     tenant: str = ""  # for an admin who works in another
 
 
-class Visit(NamedTuple):
+class SignIn(NamedTuple):
     cookie: str
     credentials: Credentials
 
@@ -26,7 +26,7 @@ class Visit(NamedTuple):
         return _digest(f"csrf {self.cookie}")
 
 
-class Visits:
+class SignIns:
     """Only digests are stored, so a copy of the database signs nobody in."""
 
     def __init__(self, services: Services) -> None:
@@ -38,7 +38,7 @@ class Visits:
 
     def redeem(self, code: str) -> Credentials | None:
         """Those of whoever asked for the link, the first time."""
-        taking = visits.delete().filter_by(digest=_digest(code), is_link=True).returning(visits)
+        taking = sign_ins.delete().filter_by(digest=_digest(code), is_link=True).returning(sign_ins)
         with self._database.write() as connection:
             row = connection.execute(taking).first()
         return self._opened(row.token) if row and row.expires_at > time.time() else None
@@ -47,18 +47,18 @@ class Visits:
         """Returns the cookie."""
         return self._add(credentials, is_link=False)
 
-    def find(self, cookie: str) -> Visit | None:
-        query = visits.select().filter_by(digest=_digest(cookie), is_link=False)
-        rows = self._database.rows(query.where(visits.c.expires_at > time.time()))
-        return Visit(cookie, self._opened(rows[0].token)) if rows else None
+    def find(self, cookie: str) -> SignIn | None:
+        query = sign_ins.select().filter_by(digest=_digest(cookie), is_link=False)
+        rows = self._database.rows(query.where(sign_ins.c.expires_at > time.time()))
+        return SignIn(cookie, self._opened(rows[0].token)) if rows else None
 
     def end(self, cookie: str) -> None:
         with self._database.write() as connection:
-            connection.execute(visits.delete().filter_by(digest=_digest(cookie)))
+            connection.execute(sign_ins.delete().filter_by(digest=_digest(cookie)))
 
     def end_all(self) -> None:
         with self._database.write() as connection:
-            connection.execute(visits.delete())
+            connection.execute(sign_ins.delete())
 
     def _add(self, credentials: Credentials, is_link: bool) -> str:
         secret, now = secrets.token_urlsafe(32), time.time()
@@ -69,8 +69,8 @@ class Visits:
             "expires_at": now + (LINK_LIFE if is_link else COOKIE_LIFE),
         }
         with self._database.write() as connection:
-            connection.execute(visits.delete().where(visits.c.expires_at < now))
-            connection.execute(visits.insert(), row)
+            connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now))
+            connection.execute(sign_ins.insert(), row)
         return secret
 
     def _opened(self, sealed: bytes | None) -> Credentials:
