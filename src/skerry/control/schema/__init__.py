@@ -3,7 +3,7 @@
 from skerry.control.schema.accounts import tenants, users
 from skerry.control.schema.applies import applied_objects
 from skerry.control.schema.base import metadata
-from skerry.control.schema.dashboard import visits
+from skerry.control.schema.dashboard import sign_ins
 from skerry.control.schema.files import blobs, copies, trees
 from skerry.control.schema.work import (
     attempts,
@@ -31,11 +31,11 @@ __all__ = [
     "jobs",
     "metadata",
     "replicas",
+    "sign_ins",
     "submissions",
     "tenants",
     "trees",
     "users",
-    "visits",
 ]
 
 REVISION = "0001"

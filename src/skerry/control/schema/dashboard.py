@@ -12,4 +12,3 @@ sign_ins = Table(
     Column("token", LargeBinary),  # sealed; none on a personal server
     Column("expires_at", Double, nullable=False),
 )
-visits = sign_ins
