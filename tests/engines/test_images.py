@@ -1,10 +1,12 @@
-"""Images with apptainer, as an ordinary user, from real registries."""
+"""Images with apptainer and podman, as an ordinary user, from real registries."""
 
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
 from tests.driver import until
+from tests.slurm_lab import own_lab
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -15,23 +17,34 @@ def sifs(*roots):
     return [file for root in roots for file in root.glob("images/*/*")]
 
 
-@pytest.mark.parametrize("kind", ["cluster", "hosts"])
-def test_a_gang_runs_in_its_image_with_its_inputs_read_only(skerry, slurm, kind):
-    more = {"accelerators": "A100:4"} if kind == "hosts" else {}
-    skerry.add_clusters(getattr(slurm, kind)(registry=slurm.plain, **more))
+@pytest.fixture(params=["apptainer-cluster", "apptainer-hosts", "podman-cluster", "podman-hosts"])
+def place(request):
+    """A lab, and the entry for it."""
+    runtime, kind = request.param.split("-")
+    with ExitStack() as stack:
+        if runtime == "podman":
+            slurm = stack.enter_context(own_lab(PODMAN="1"))
+        else:
+            slurm = request.getfixturevalue("slurm")
+        yield slurm, getattr(slurm, kind)(registry=slurm.plain)
+
+
+def test_a_gang_runs_in_its_image_with_its_inputs_read_only(skerry, place):
+    slurm, entry = place
+    skerry.add_clusters(entry)
     skerry.write("data/a,b/file", "inside\n")
     skerry.write("code/note", "code\n")
     script = """exec >$SKERRY_OUTPUT/$SKERRY_NODE_RANK 2>&1
         readlink /bin/sh; cat note $SKERRY_INPUT_D/a,b/file $SKERRY_PREPARED/shell
         chmod u+w $SKERRY_INPUT_D/a,b/file 2>&1 | grep -o Read-only
-        echo $FROM_SETUP $TOKEN $SKERRY_NUM_NODES ${#CUDA_VISIBLE_DEVICES}; touch written"""
+        echo $FROM_SETUP $TOKEN $SKERRY_NUM_NODES; touch written"""
     job = {"image": slurm.busybox, "num_nodes": 2, "workdir": "code", "inputs": {"d": "./data"}}
     job |= {"prepare": "readlink /bin/sh >$SKERRY_PREPARED/shell", "setup": "FROM_SETUP=set"}
-    job |= {"resources": {"accelerators": "A100:2"}, "secrets": ["TOKEN"], "run": script}
+    job |= {"resources": {"cpus": 0.1}, "secrets": ["TOKEN"], "run": script}
     skerry.run(job, "--output", "out", env={"TOKEN": "hush"})
     for rank in "01":
         lines = (skerry.folder / "out" / rank).read_text().splitlines()
-        assert lines == ["busybox", "code", "inside", "busybox", "Read-only", "set hush 2 3"]
+        assert lines == ["busybox", "code", "inside", "busybox", "Read-only", "set hush 2"]
     slurm.await_clean()
 
 
@@ -39,7 +52,7 @@ def test_a_tag_is_pinned_at_submit_and_the_image_is_there_before_any_node_is_hel
     skerry.add_clusters(slurm.cluster(registry=slurm.plain))
     held = skerry.submit({"image": slurm.busybox, "run": WHICH}, "--hold")
     skerry.await_state(held, "held", 90)
-    assert [file.name for file in sifs(slurm.folder)] == ["image.sif"] and not slurm.queue("all")
+    assert [file.name for file in sifs(slurm.folder)] == ["image"] and not slurm.queue("all")
 
     slurm.push("python", f"{slurm.name}/busybox:1")  # the tag moves
     for file in sifs(slurm.folder):  # and scratch space is purged
@@ -49,11 +62,22 @@ def test_a_tag_is_pinned_at_submit_and_the_image_is_there_before_any_node_is_hel
     assert skerry.run({"image": slurm.busybox, "run": WHICH}).stdout == "python\n"
 
 
-def test_exec_enters_the_image(skerry, slurm):
+def test_exec_enters_the_container_and_cancel_ends_it(skerry, place):
+    slurm, entry = place
+    skerry.add_clusters(entry)
+    script = "echo mine >note; trap 'echo goodbye; exit' TERM; echo ready; sleep 6543 & wait"
+    job = skerry.submit({"image": slurm.busybox, "run": script})
+    until(lambda: "ready" in skerry.logs(job) or skerry.status(job).state.is_final, 120)
+    assert skerry("exec", job, "sh", "-c", f"{WHICH}; cat note").stdout.endswith("busybox\nmine\n")
+    skerry("cancel", job)
+    assert skerry.wait(job).state == "cancelled" and "goodbye" in skerry.logs(job)
+    assert "sleep 6543" not in slurm.lab.on("n1", "ps -eo args") + slurm.lab.on("n2", "ps -eo args")
+
+
+def test_a_job_in_an_image_is_told_its_devices(skerry, slurm):
     skerry.add_clusters(slurm.cluster(registry=slurm.plain))
-    job = skerry.submit({"image": slurm.busybox, "run": "echo ready; sleep 600"})
-    skerry.await_log(job, "ready", 90)
-    assert skerry("exec", job, "sh", "-c", WHICH).stdout == "busybox\n"
+    job = {"image": slurm.busybox, "resources": {"accelerators": "A100:4"}}
+    assert skerry.run(job | {"run": "echo $CUDA_VISIBLE_DEVICES"}).stdout.endswith("0,1,2,3\n")
 
 
 def test_an_image_is_copied_to_the_registry_of_a_cluster_that_cannot_reach_its_own(

@@ -19,8 +19,13 @@ container={name}.$SKERRY_NODE_RANK
 passed=$(awk 'BEGIN {{ for (name in ENVIRON) if (name ~ /{passed}/) print "--env", name }}')
 [ ! -t 0 ] || passed="--tty $passed"
 [ $# -le 2 ] || exec {program} exec --interactive $passed "$container" "$@"
-exec {program} run --rm --name "$container" --network host --ipc host {user} $passed {devices} \\
-    --workdir "$PWD" {mounts} --mount "$(work_folder)" --entrypoint '' {image} "$@"
+image={image}
+case $image in /*) # an archive, with its image's id beside it
+    file=$image image=$(cat "${{image%/*}}/id")
+    {program} image inspect "$image" >/dev/null 2>&1 || {program} load -qi "$file" >/dev/null ;;
+esac
+exec {program} run --rm --name "$container" --network host {own} $passed {devices} \\
+    --workdir "$PWD" {mounts} --mount "$(work_folder)" --entrypoint '' "$image" "$@"
 """
 _WORK_FOLDER = """\
 work_folder() {
@@ -28,10 +33,12 @@ work_folder() {
     printf 'type=bind,"source=%s","target=%s"' "$path" "$path"
 }
 """
-_USER = {
+# Data loaders need more shared memory than the 64 MB that both give.
+_OWN_OPTIONS = {
     # As the user, or the output would belong to root; and then HOME must be somewhere writable.
-    "docker": '--init --user "$(id -u):$(id -g)" --env HOME=/tmp --env USER',
-    "podman": "--user 0 --group-add keep-groups --security-opt label=disable",  # root is the user
+    "docker": '--ipc host --init --user "$(id -u):$(id -g)" --env HOME=/tmp --env USER',
+    # Its root is the user.
+    "podman": "--shm-size 0 --user 0 --group-add keep-groups --security-opt label=disable",
 }
 _ROCM = "--device /dev/kfd --device /dev/dri --group-add video"
 _DOCKER_DEVICES = {
@@ -79,7 +86,7 @@ class Runtime:
             program=quote(self.program),
             name=quote(launch.name),
             passed=_PASSED % "".join(f"|{name}$" for name in launch.job.port_variables),
-            user=_USER.get(self.family),
+            own=_OWN_OPTIONS.get(self.family),
             devices=devices,
             mounts=_mounts(launch, root),
             image=quote(image),

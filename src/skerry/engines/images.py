@@ -23,11 +23,14 @@ command -v apptainer || command -v singularity || command -v podman || {
         command -v docker
 } || true"""
 # Its cache would fill the home's quota with a second copy.
-_PULL_TO_FILE = """\
+_TO_FILE = """\
 mkdir -p {folder} && draft=$(mktemp -d "$PWD/{folder}/draft.XXXXXX") || exit
 export APPTAINER_CACHEDIR="$draft" SINGULARITY_CACHEDIR="$draft"
-{pull} "$draft/image.sif" {source} >&2 && mv -f "$draft/image.sif" {folder}/image.sif
+{make} >&2 && mv -f "$draft/image" {folder}/image
 status=$?; rm -rf "$draft"; exit $status"""
+_SAVE = """\
+{pull} >&2 && id=$({program} image inspect --format '{{{{.Id}}}}' {reference}) &&
+    echo "$id" >{folder}/id && {program} save --output "$draft/image" "$id\""""
 
 
 class Images:
@@ -49,8 +52,8 @@ class Images:
 
     def has(self, site: Site, reference: str) -> bool:
         runtime = self._needed_runtime(site)
-        if runtime.family == "apptainer":
-            return site.sizes([f"{_folder(reference)}/image.sif"]) != [0]
+        if self._keeps_a_file(runtime):
+            return site.sizes([f"{_folder(reference)}/image"]) != [0]
         inspect = join([runtime.program, "image", "inspect", reference])
         script = f"! {inspect} >/dev/null 2>&1 || echo yes"
         return bool(site.run(after_init(self._cluster.init, script)))
@@ -61,13 +64,18 @@ class Images:
         if image.digest and self.has(site, reference):
             return
         is_plain = image.registry == self._cluster.plain_registry
+        program, name, folder = quote(runtime.program), quote(reference), _folder(reference)
         if runtime.family == "apptainer":
-            pull = join([runtime.program, "--quiet", "pull", *["--no-https"] * is_plain])
-            source = quote(f"docker://{reference}")
-            script = _PULL_TO_FILE.format(folder=_folder(reference), pull=pull, source=source)
+            script = (
+                f'{program} --quiet pull{" --no-https" * is_plain} "$draft/image" docker://{name}'
+            )
         else:
-            plain = ["--tls-verify=false"] * (is_plain and runtime.family == "podman")
-            script = join([runtime.program, "pull", "--quiet", *plain, reference])
+            plain = " --tls-verify=false" * (is_plain and runtime.family == "podman")
+            script = f"{program} pull --quiet{plain} {name}"
+            if self._keeps_a_file(runtime):
+                script = _SAVE.format(pull=script, program=program, reference=name, folder=folder)
+        if self._keeps_a_file(runtime):
+            script = _TO_FILE.format(folder=folder, make=script)
         # As a stream, which leaves the site's short calls their shells.
         b"".join(site.stream(after_init(self._cluster.init, script)))
 
@@ -78,8 +86,8 @@ class Images:
         if not launch.job.image:
             return wrapper.write(site, launch, self._cluster, settings, more=more)
         runtime, image = self._needed_runtime(site), launch.image or launch.job.image
-        if runtime.family == "apptainer":
-            image = f"{site.root}/{_folder(image)}/image.sif"
+        if self._keeps_a_file(runtime):
+            image = f"{site.root}/{_folder(image)}/image"
         variables = {name: value for name, value in launch.variables.items() if name != "PATH"}
         return wrapper.write(
             site,
@@ -89,6 +97,10 @@ class Images:
             container=f"exec /bin/sh {quote(f'{site.root}/{launch.folder}/container')}",
             more={"container": runtime.script(launch, site.root, image), **more},
         )
+
+    def _keeps_a_file(self, runtime: Runtime) -> bool:
+        """What podman or docker pulls at a login node, compute nodes lack and may not reach."""
+        return runtime.family == "apptainer" or self._cluster.type == "slurm"
 
     def _needed_runtime(self, site: Site) -> Runtime:
         if runtime := self.runtime(site):
