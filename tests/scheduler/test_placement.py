@@ -146,7 +146,8 @@ def test_a_held_job_is_staged_once_and_starts_when_released():
     assert submit(scheduler, job("j", "gpu:8", needs=[CODE], held=True)) == ["stage j a"]
     put(scheduler, "a", CODE)
     assert step(scheduler, 1) == []
-    assert (free_devices(scheduler, "a"), scheduler.explain("j", 1).reason) == ([8], "it is held")
+    assert free_devices(scheduler, "a") == [8]
+    assert scheduler.explain("j", 1).reason == "it is held until `skerry release`"
     scheduler.release("j")
     assert step(scheduler, 2) == ["start j a"]
 

@@ -1,19 +1,19 @@
 """Between live jobs and the pure scheduler: it hears what happened, and its decisions are made."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from skerry.control import events as ev
+from skerry.control.absences import Absences
 from skerry.control.driver import Driver
 from skerry.control.packing import Packing
-from skerry.control.records import Instance, Phase, Stop, Submission
+from skerry.control.records import Instance, Stop, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Copy, Staging
 from skerry.control.supplies import Supply
 from skerry.engines.engine import needs_rank_table
 from skerry.model.job import Job
-from skerry.model.units import format_duration
 from skerry.scheduler import (
     Decision,
     Demand,
@@ -49,10 +49,9 @@ class Placement:
         self._known: dict[str, Instance] = {}  # those that the scheduler has, by key
         self._waiting: set[Instance] = set()
         self._stale: set[str] = set()
-        self._away: set[Instance] = set()
+        self._absences = Absences(services.loop, tell, self.cluster_changed)
         self._bundles: dict[str, list[Instance]] = {}  # that wait for room, by their keys
         self._bundle_of: dict[Instance, str] = {}
-        self._later: set[Instance] = set()  # members that do not start as soon as they have room
         self._pinned: dict[Instance, str] = {}  # members that have had room, and where
 
     def cluster_changed(self, driver: Driver) -> None:
@@ -60,12 +59,10 @@ class Placement:
         if driver.name in self._fleet and self._fleet[driver.name] is driver:
             self.scheduler.set_cluster(driver.view(now))
             (self._stale.add if driver.is_stale(now) else self._stale.discard)(driver.name)
-            if driver.away or self._away:
-                self._review_contact(driver)
+            self._absences.review(driver, self._known.values())
 
     def offer(self, instance: Instance) -> None:
         """It wants room, or has it already if the server has just started."""
-        self._later.discard(instance)
         if instance in self._bundle_of:
             self._offer_bundle(self._bundles[self._bundle_of[instance]])  # a cluster refused it
             return
@@ -93,14 +90,11 @@ class Placement:
             self.staging.add_copy(output.cluster, last.need.key, Copy("", output.size, "", 0))
         self.scheduler.enqueue(demand)
 
-    def offer_together(
-        self, instances: Sequence[Instance], later: Collection[Instance] = ()
-    ) -> None:
+    def offer_together(self, instances: Sequence[Instance]) -> None:
         """They get room in one cluster, all or none, and each keeps its own until it is dropped.
 
-        Those in `later` start only once they are offered. After a restart, some have room already.
+        After a restart, some have their room already.
         """
-        self._later.update(later)
         begun = {i: s.cluster for i in instances for s in i.submissions if s.counts}
         if begun:
             self._pinned.update(dict.fromkeys(instances, next(iter(begun.values()))))
@@ -126,7 +120,6 @@ class Placement:
 
     def drop(self, instance: Instance) -> None:
         self._set_aside(instance)
-        self._later.discard(instance)
         self._pinned.pop(instance, None)
         self.scheduler.forget(instance.key)
         if key := self._bundle_of.pop(instance, None):
@@ -137,7 +130,7 @@ class Placement:
     def _set_aside(self, instance: Instance) -> None:
         self._known.pop(instance.key, None)
         self._waiting.discard(instance)
-        self._away.discard(instance)
+        self._absences.forget(instance)
         self.staging.unwant(instance)
 
     def release(self, instance: Instance) -> None:
@@ -163,9 +156,6 @@ class Placement:
         rule = "`assign`" if spec.placement.assign else f"the strategy `{demand.strategy}`"
         most = max(replicas, key=replicas.__getitem__)
         return Explanation(most, f"{rule} divides its replicas", explanation.verdicts, replicas)
-
-    def holds(self, instance: Instance) -> bool:
-        return instance.key in self._known
 
     def demand_of(self, instance: Instance) -> Demand:
         demand = self._packing_of(instance).demand_of(instance, self._fleet.names)
@@ -235,9 +225,7 @@ class Placement:
             case Seat():
                 del self._bundle_of[instance]
                 self._pinned[instance] = cluster
-                self._waiting.discard(instance)
-                if instance not in self._later:
-                    self.offer(instance)
+                self.offer(instance)
             case Withdraw():
                 self._tell(instance, ev.StopWanted(cluster, Stop.WITHDRAW, reason))
             case Preempt():
@@ -264,43 +252,6 @@ class Placement:
         submission = Submission(name, start.cluster, start.slots, needs_server)
         submission.waits, submission.may_exist, submission.made_at = start.waits, False, time.time()
         return submission
-
-    def _review_contact(self, driver: Driver) -> None:
-        """Unreachable is not lost: a job waits for its cluster, unless it said for how long."""
-        for instance in list(self._known.values()):
-            for submission in instance.submissions:
-                if submission.cluster != driver.name or not submission.counts:
-                    continue
-                sites = driver.engine.sites_of(submission.slots)
-                away = [(*driver.away[site], site.name) for site in sites if site in driver.away]
-                if away and submission.phase < Phase.ENDED:
-                    self._note_absence(instance, submission, *min(away), driver)
-                elif instance in self._away:
-                    self._away.remove(instance)
-                    self._tell(instance, ev.Delayed(""))
-
-    def _note_absence(
-        self,
-        instance: Instance,
-        submission: Submission,
-        since: float,
-        why: str,
-        site: str,
-        driver: Driver,
-    ) -> None:
-        patience = instance.job.spec.retry_unreachable_after
-        left = since + patience - time.time() if patience else None
-        if patience and left is not None and left <= 0:
-            reason = f"{site} was out of reach for {format_duration(patience)}"
-            self._tell(instance, ev.Abandoned(submission, reason))
-            return
-        if instance not in self._away:
-            self._away.add(instance)
-            self._tell(
-                instance, ev.Delayed(f"{site} is out of reach, and the job is left alone: {why}")
-            )
-            if left is not None:
-                self._services.loop.later(left + 0.05, lambda: self.cluster_changed(driver))
 
 
 def _refusals_text(refusals: dict[str, str]) -> str:

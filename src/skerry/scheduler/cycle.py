@@ -27,6 +27,7 @@ MAX_REFUSALS = 50
 def decide(state: State) -> list[Decision]:
     moves = Moves(state)
     state.shares.take_stock(state.now)
+    state.queue.take_stock(state.backlog())
     _ring_alarms(state)
     # A job that gives up a promise or a reservation frees room for those that were passed.
     for _ in range(MAX_ROUNDS):

@@ -60,7 +60,7 @@ def option_at(state: State, job: Job, cluster: Cluster, gang: Gang, now: float) 
     option = Option(cluster, gang, fit, state.files.ready(needs, cluster.name))
     if not option.ready:
         option.files_in, size = state.files.fetch(needs, cluster.name, now)
-        option.charge = size / GB * state.policy.charge_per_gb
+        option.charge = size / GB * state.policy.charge_per_gb / max(gang.weight, 1)
         inbound = cluster.inbound - (job.inbound if job.target is cluster else 0)
         if (
             fit

@@ -15,11 +15,14 @@ class Policy:
     head_start: float = HOUR  # a new job counts as having waited its run time, up to this
     base_share: float = 0.05  # added to a tenant's share, so that an idle one's is not zero
     share_half_life: float = DAY
-    patience: float = 7 * DAY  # at this age size and share begin to fade; at twice, only age counts
-    k: float = 4
+
+    # Ageing. Size and share stop counting soon after a job has waited for the queue's patience.
+    deep_backlog: float = 3 * DAY  # the work in the queue at which patience is as long as that work
+    least_patience: float = 3 * HOUR
+    most_patience: float = 7 * DAY  # at twice this age, only age counts
 
     # Files.
-    charge_per_gb: float = 20.0  # the wait that moving a gigabyte has to save
+    charge_per_gb: float = 30.0  # the wait, times its accelerators, that moving 1 GB has to save
     doubt: float = 4.0  # how many times over a wait counts, where files would be sent to wait too
     link_speed: float = 100e6  # bytes a second, until a transfer has been seen
     brief_promise: float = 5.0  # `soonest` keeps room for files that are this near

@@ -17,6 +17,7 @@ from skerry.scheduler.policy import Policy
 from skerry.scheduler.values import Demand, Need
 
 Rank = tuple[int, float, int]
+STEEPNESS = 4
 LEAST_SIZE = 0.01  # accelerator-seconds
 
 
@@ -83,7 +84,14 @@ class Queue:
         self._policy = policy
         self._run_times = run_times
         self._shares = shares
+        self._patience = policy.least_patience
         self.lanes: dict[Profile, dict[tuple[object, ...], Lane]] = {}
+
+    def take_stock(self, backlog: float) -> None:
+        """While few seconds of work wait, to go by arrival costs little, and so jobs age fast."""
+        policy = self._policy
+        patience = max(backlog**2 / policy.deep_backlog, policy.least_patience)
+        self._patience = min(patience, policy.most_patience)
 
     def add(self, job: Job) -> None:
         self.remove(job)
@@ -120,9 +128,9 @@ class Queue:
             size = job.profile.gang.weight * run_time + LEAST_SIZE
             share = policy.base_share + self._shares.share(demand.tenant, now)
             urgency = (waited + min(run_time, policy.head_start)) / (size * share)
-        if age > 2 * policy.patience:
+        if age > 2 * policy.most_patience:
             return -demand.priority, -age * 1e30, job.number
-        overdue = (max(age, 0) / policy.patience) ** policy.k
+        overdue = (max(age, 0) / self._patience) ** STEEPNESS
         return -demand.priority, -urgency - overdue, job.number
 
     def ahead_of(self, job: Job, now: float) -> int:

@@ -93,6 +93,10 @@ class State:
         self._numbered += 1
         return job
 
+    def backlog(self) -> float:
+        """The seconds that the busiest cluster needs for the jobs that are bound for it."""
+        return max((each.work_in - each.work_out for each in self.clusters.values()), default=0.0)
+
     def wake(self, job: Job) -> None:
         self.fresh[job] = None
 
