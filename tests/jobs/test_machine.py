@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from skerry.control import events as ev
 from skerry.control import machine
-from skerry.control.machine import Action
+from skerry.control.duties import Action, owed
 from skerry.control.records import JobRecord, Phase, Replica, Stop, Submission
 from skerry.model.job import Job
 from skerry.model.room import Slot
@@ -53,7 +53,7 @@ class World:
     def duties(self):
         """What is bound to happen sooner or later."""
         for one in self.instance.submissions:
-            if action := machine.owed(self.instance, one):
+            if action := owed(self.instance, one):
                 yield lambda one=one, action=action: self.tell(self.carry_out(one, action))
             if one.phase is not Phase.SUBMITTED:
                 continue

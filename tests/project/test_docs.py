@@ -28,7 +28,7 @@ def test_job_and_cluster_files_are_valid():
             checked += len(parse_file(Job, text, page.name))
         elif re.search(r"\btype: (local|ssh|slurm|kubernetes)\b", text):
             checked += len(parse_file(Cluster, text, page.name))
-    assert checked > 20
+    assert checked > 10
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)

@@ -52,7 +52,8 @@ class Control:
     def start(self) -> None:
         """Adopt whatever an earlier server left, and begin."""
         self.fleet.open()
-        if self.services.ledger.is_new and not self.services.accounts.is_team:
+        is_new = self.services.ledger.is_unused and not self.fleet.names
+        if is_new and not self.services.accounts.is_team:
             self.fleet.put([Cluster(name="local", type="local")])
         for driver in self.fleet:
             self.queue.placement.cluster_changed(driver)
@@ -192,6 +193,8 @@ class Control:
                 return f"its files are on their way to {instance.cluster}", True
             if not standing or any(s.phase is Phase.INTENDED for s in standing):
                 return "it has yet to be handed to a cluster", True
+            if instance.role:
+                return "only this machine starts and restarts a service's instances", False
             if any(s.server_opens_gate and not s.gate_sent for s in standing):
                 return "its nodes start only on this machine's word", True
             return "", False

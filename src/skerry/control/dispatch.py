@@ -6,9 +6,9 @@ from functools import partial
 
 from skerry.control import events as ev
 from skerry.control.actions import Errand, NotLaunchedError
+from skerry.control.duties import Action, owed
 from skerry.control.launches import launch_of
 from skerry.control.loop import backoff, described
-from skerry.control.machine import Action, owed
 from skerry.control.packing import Luggage
 from skerry.control.publishing import published
 from skerry.control.records import Instance, Phase, Submission

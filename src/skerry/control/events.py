@@ -1,5 +1,6 @@
 """What can happen to an instance, and what the state machine then asks for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skerry.control.records import Health, Output, Stop, Submission
@@ -186,3 +187,4 @@ class FreeRoom:
 
 
 Instruction = Note | Requeue | MarkStarted | MarkLeft | FreeRoom
+Steps = Iterator[Instruction]

@@ -50,9 +50,9 @@ class Ledger:
         # What else is written with each commit: usage, and the webhook's calls.
         self.side_books: list[Callable[[sa.Connection, Changes], None]] = []
         with database.write() as connection:
-            found = connection.scalar(sa.select(schema.installation.c.id))
-            self.installation: str = found or secrets.token_hex(4)
-            self.is_new = not found
+            found = connection.execute(schema.installation.select()).first()
+            self.installation: str = found.id if found else secrets.token_hex(4)
+            self.is_unused = not (found and found.last_job)
             if not found:
                 connection.execute(
                     schema.installation.insert().values(id=self.installation, last_job=0)

@@ -1,31 +1,16 @@
 """The life of an instance: events go in, instructions come out. No I/O and no clock.
 
-Actions at a cluster are not instructions. `owed` derives them from what is stored, so a server
-that has just started owes exactly what the dead one did.
+Actions at a cluster are not among them: duties.py derives those from the instance.
 """
 
-from collections.abc import Callable, Iterator
-from enum import Enum
+from collections.abc import Callable
 from typing import Any
 
 from skerry.control import events as ev
-from skerry.control.events import Event, Instruction, Note
+from skerry.control.endings import act_on, finish
+from skerry.control.events import Event, Instruction, Note, Steps
 from skerry.control.records import Attempt, Health, Instance, Phase, Stop, Submission
 from skerry.model.states import Cause, Outcome, State
-
-MAX_LOSSES = 20  # a job that takes its node down with it must not go on for ever
-SERVICE_RETRIES = 2  # for an instance that has never been healthy
-STEADY_AFTER = 60.0  # seconds of a healthy life, after which a restart needs no back-off
-
-Steps = Iterator[Instruction]
-
-
-class Action(Enum):
-    LAUNCH = "launch"
-    OPEN_GATE = "open the gate of"
-    STOP = "stop"
-    COLLECT = "collect the output of"
-    TIDY = "clean up after"
 
 
 def apply(instance: Instance, event: Event, now: float) -> list[Instruction]:
@@ -36,26 +21,6 @@ def apply(instance: Instance, event: Event, now: float) -> list[Instruction]:
     elif instance.state.is_final != isinstance(event, ev.Retried):
         return []
     return [*(handler(instance, event, now) or ()), *_advance(instance)]
-
-
-def owed(instance: Instance, submission: Submission, has_hosts: bool = False) -> Action | None:
-    if submission.phase is Phase.TIDIED:
-        return None
-    if submission.phase is Phase.COLLECTED:
-        return Action.TIDY
-    if submission.phase is Phase.ENDED:
-        return Action.COLLECT
-    if submission.stop:
-        return None if submission.stop_sent else Action.STOP
-    if submission.phase is Phase.INTENDED:
-        # An earlier one at this cluster uses the same output folder until it has been tidied.
-        earlier = (s for s in instance.submissions if s.cluster == submission.cluster)
-        if has_hosts:  # each has its own folder, and one that was given up may never be back
-            earlier = (s for s in earlier if s.stop is not Stop.ABANDON)
-        is_clear = all(s is submission or s.phase is Phase.TIDIED for s in earlier)
-        return Action.LAUNCH if is_clear else None
-    may_start = submission.gate and (submission.peers or not instance.role)
-    return Action.OPEN_GATE if may_start and not submission.gate_sent else None
 
 
 # --- Before an engine has it
@@ -89,7 +54,7 @@ def _refused(instance: Instance, event: ev.Refused, now: float) -> Steps:
 
 def _found_impossible(instance: Instance, event: ev.FoundImpossible, now: float) -> Steps:
     if not _active(instance):
-        yield from _finish(instance, State.FAILED, event.reason)
+        yield from finish(instance, State.FAILED, event.reason)
 
 
 def _dispatched(instance: Instance, event: ev.Dispatched, now: float) -> Steps:
@@ -277,64 +242,11 @@ def _advance(instance: Instance) -> Steps:
             instance.state = State.QUEUED if all(s.waits for s in active) else State.STARTING
     elif attempt and attempt.outcome:
         attempt.is_closed = True
-        is_kept_up = instance.role and attempt.outcome.cause is not Cause.TIME_LIMIT
-        yield from _keep_up(instance, attempt) if is_kept_up else _act_on(instance, attempt.outcome)
+        yield from act_on(instance, attempt)
     elif instance.is_cancelled:
-        yield from _finish(instance, State.CANCELLED, instance.reason)
+        yield from finish(instance, State.CANCELLED, instance.reason)
     elif instance.state in (State.STARTING, State.RUNNING):
         instance.state = State.QUEUED
-
-
-def _act_on(instance: Instance, outcome: Outcome) -> Steps:
-    instance.losses += outcome.cause is Cause.LOST
-    instance.failures += outcome.cause not in (Cause.LOST, Cause.PAUSED)
-    is_spent = instance.role and outcome.cause is Cause.TIME_LIMIT  # a service's is for its life
-    if outcome.is_success:
-        yield from _finish(instance, State.SUCCEEDED, "")
-    elif instance.is_cancelled:
-        yield from _finish(instance, State.CANCELLED, instance.reason)
-    elif outcome.cause is Cause.STOPPED:
-        yield from _finish(instance, State.CANCELLED, outcome.reason)
-    elif instance.failures > instance.job.spec.retries or instance.losses > MAX_LOSSES or is_spent:
-        yield from _finish(instance, State.FAILED, outcome.reason)
-    else:
-        instance.state, instance.reason = State.QUEUED, ""
-        yield Note("retrying", f"{outcome.reason}; trying again")
-        yield ev.Requeue()
-
-
-def _keep_up(instance: Instance, attempt: Attempt) -> Steps:
-    """A service's instance starts again however it ended, unless it has never worked."""
-    assert attempt.outcome and attempt.ended_at
-    spec, outcome = instance.job.spec.as_role(instance.role), attempt.outcome
-    has_lasted = attempt.ended_at - (attempt.started_at or attempt.ended_at) >= STEADY_AFTER
-    was_healthy = instance.health in (Health.HEALTHY, Health.UNHEALTHY)
-    # With no health check, only time shows that it works.
-    if was_healthy and (spec.health or has_lasted or instance.losses):
-        instance.losses += 1
-    instance.health = Health.RESTARTING if instance.losses else Health.STARTING
-    instance.failures = 0 if was_healthy and has_lasted else instance.failures
-    instance.failures += outcome.cause not in (Cause.LOST, Cause.PAUSED)
-    retries = spec.retries if "retries" in spec.model_fields_set else SERVICE_RETRIES
-    reason = outcome.reason or "the script ended"
-    if instance.is_cancelled:
-        yield from _finish(instance, State.CANCELLED, instance.reason)
-    elif not instance.losses and instance.failures > retries:
-        yield from _finish(instance, State.FAILED, reason)
-    else:
-        instance.state, instance.reason = State.QUEUED, ""
-        yield Note("retrying", f"{reason}; starting again")
-        yield ev.Requeue()
-
-
-def _finish(instance: Instance, state: State, reason: str) -> Steps:
-    instance.state, instance.reason = state, reason
-    if instance.output and instance.output.digest:
-        instance.output = instance.output._replace(site="")
-    # Output folders were kept for a next attempt. Tidying once more removes them.
-    for submission in {(s.cluster, s.slots): s for s in instance.submissions}.values():
-        submission.phase = min(submission.phase, Phase.COLLECTED)
-    yield Note(state, f"{state}: {reason}" if reason else state)
 
 
 def _end_attempt(instance: Instance, submission: Submission, outcome: Outcome, at: float) -> Steps:

@@ -12,6 +12,7 @@ from functools import cached_property
 from skerry.engines import discovery, processes, wrapper
 from skerry.engines.engine import Launch, RefusedError, Survey
 from skerry.engines.hosts import HostsEngine
+from skerry.engines.shell_text import assignments
 from skerry.model.cluster import Cluster
 from skerry.model.room import Slot
 from skerry.sites.channel import Channel, SocketChannel
@@ -53,7 +54,7 @@ class LocalEngine(HostsEngine):
 
     def _known(self, launch: Launch) -> str:
         more = "".join(f",{_free_port()}" for _ in launch.job.port_variables)
-        return self._of_this_machine + wrapper.assignments(port=_free_port(), more_ports=more)
+        return self._of_this_machine + assignments(port=_free_port(), more_ports=more)
 
     def _start(self, site: Site, name: str, rank: int) -> None:
         self._spawner.spawn([*wrapper.command(site, "run", name), str(rank)], self._environment)
@@ -61,9 +62,9 @@ class LocalEngine(HostsEngine):
     @cached_property
     def _of_this_machine(self) -> str:
         if sys.platform != "linux":
-            return wrapper.assignments(address="127.0.0.1")
+            return assignments(address="127.0.0.1")
         launcher = "env --default-signal=INT,QUIT"
-        return wrapper.assignments(
+        return assignments(
             address="127.0.0.1",
             interface="lo",
             booted_at=round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)),

@@ -18,8 +18,6 @@ TEXT = files(__package__).joinpath("launch.sh").read_text()
 # Named by content, so that an upgrade never changes the wrapper under a running job.
 PATH = f"launch-{zlib.crc32(TEXT.encode()):08x}.sh"
 
-__all__ = ["assignments", "exports"]
-
 _INIT = """\
 if ! command -v module >/dev/null; then # a function of login shells
     skerry_path=$PATH
