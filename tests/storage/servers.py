@@ -36,7 +36,7 @@ def free_port():
 
 
 @contextmanager
-def _serving(command, port, variables=None, host="127.0.0.1"):
+def serving(command, port, variables=None, host="127.0.0.1"):
     environment = {"PATH": os.environ["PATH"], **(variables or {})}
     server = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     try:
@@ -65,12 +65,12 @@ def minio(path, folder, host="127.0.0.1"):
         "MINIO_UPDATE": "off",
     }
     command = [path, "server", "--quiet", "--address", f"{host}:{port}", f"{folder}/data"]
-    with _serving(command, port, variables, host):
+    with serving(command, port, variables, host):
         yield f"http://{host}:{port}"
 
 
 @contextmanager
 def memcached(path):
     port = free_port()
-    with _serving([path, "-u", "nobody", "-l", "127.0.0.1", "-p", str(port)], port) as server:
+    with serving([path, "-u", "nobody", "-l", "127.0.0.1", "-p", str(port)], port) as server:
         yield f"memcached://127.0.0.1:{port}", server

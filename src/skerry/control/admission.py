@@ -100,15 +100,6 @@ class Admission:
             row = {"job": self.jobs[index].id, "clusters": clusters}
             connection.execute(confined_jobs.insert(), row)
 
-    def record(
-        self, key: str, files: Mapping[str, str], secrets: Mapping[str, str], search_path: str
-    ) -> None:
-        self.seal(secrets, search_path)
-        with self._services.database.write() as connection:
-            self.number(self._services.ledger.take_ids(connection, len(self.jobs)))
-            self._services.ledger.add(connection, self.jobs, key, files)
-            self.confine(connection)
-
     def _check(self, draft: Draft) -> dict[str, int]:
         """Returns the jobs that it names."""
         spec, fleet = draft.spec, self._services.fleet.seen_by(self._caller)

@@ -45,7 +45,7 @@ class Outputs:
         sites: Sequence[Site],
         path: str,
         before: Output | None,
-        job_id: int = 0,
+        job_id: int,
     ) -> tuple[Output | None, str]:
         """What an attempt left, and a note for the job's history."""
         found = [site.has_entries(path) for site in sites]
