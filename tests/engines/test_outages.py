@@ -12,6 +12,11 @@ from tests.slurm_lab import own_lab
 
 COUNTED = 'echo "$SKERRY_ATTEMPT" >>$SKERRY_OUTPUT/runs.$SKERRY_NODE_RANK; echo began'
 WAITING = COUNTED + "; until [ -e /mnt/shared/go ]; do sleep 0.1; done"
+PREEMPTING = """\
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=urgent Nodes=ALL PriorityTier=9"""
+URGENT = "sbatch -p urgent -N2 --exclusive -D /tmp -o /dev/null --wrap true"
 
 
 def runs(skerry, job):
@@ -92,15 +97,34 @@ def test_a_dead_node_costs_no_retry_and_the_next_attempt_has_the_output(skerry, 
 
 
 def test_a_preempted_job_runs_again(skerry):
-    conf = "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
-    with own_lab(conf + "PartitionName=urgent Nodes=ALL PriorityTier=9") as slurm:
+    with own_lab(PREEMPTING) as slurm:
         skerry.add_clusters(slurm.cluster())
         job = skerry.submit({"run": COUNTED + "; [ $SKERRY_ATTEMPT = 2 ] || sleep 600"})
         await_ranks(skerry, job, 1)
-        slurm.admin("sbatch -p urgent -N2 --exclusive -D /tmp -o /dev/null --wrap true")
+        slurm.admin(URGENT)
         assert skerry.wait(job, 120).state == "succeeded", skerry.history(job)
         assert runs(skerry, job) == [["1", "2"]]
         assert any("preempted" in line for line in skerry.history(job))
+
+
+@pytest.mark.parametrize(
+    ("fate", "state", "attempts"),
+    [("preempted", "succeeded", 2), ("node-lost", "succeeded", 2), ("scancel", "cancelled", 1)],
+)
+def test_what_befell_a_job_is_known_even_after_slurm_forgot_it(skerry, fate, state, attempts):
+    with own_lab(f"{PREEMPTING}\nMinJobAge=2") as slurm:
+        skerry.add_clusters(slurm.cluster())
+        job = skerry.submit({"run": COUNTED + " $(hostname); [ $SKERRY_ATTEMPT = 2 ] || sleep 600"})
+        node = skerry.await_log(job, "\n", 60).split()[-1]
+        skerry("server", "stop")
+        {
+            "preempted": lambda: slurm.admin(URGENT),
+            "node-lost": lambda: slurm.kill(node),
+            "scancel": slurm.close,
+        }[fate]()
+        until(lambda: not slurm.queue("all"), 240)
+        status = skerry.wait(job, 120)
+        assert (status.state, status.attempts) == (state, attempts), skerry.history(job)
 
 
 def test_a_dead_host_leaves_the_others_usable_and_its_job_alone(skerry, own_slurm):

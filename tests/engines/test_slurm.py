@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.driver import PROJECT, until
+from tests.slurm_lab import own_lab
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -163,6 +164,48 @@ def test_a_root_that_the_nodes_do_not_see_is_found_by_check_and_by_a_job(skerry,
     skerry.add_clusters(slurm.cluster(root=slurm.host_root))
     assert "a file system that the nodes share" in skerry("clusters", "check", code=1).stdout
     assert "do the compute nodes see" in skerry.run({"run": "true"}, code=1).stderr
+
+
+def test_an_npu_job_is_told_the_devices_that_slurm_gave_it_on_each_node(skerry, own_slurm):
+    own_slurm.admin("sbatch -w n2 --gres=npu:1 -D /tmp -o /dev/null --wrap 'sleep 600'")
+    until(lambda: own_slurm.admin("squeue -h -t R"))
+    for number, node in enumerate(("n1", "n2")):
+        addresses = "".join(f"address_{device}=10.9.{number}.{device + 1}\n" for device in range(4))
+        (own_slurm.lab.folder / node / "local/hccn.conf").write_text(addresses)
+    skerry.add_clusters(own_slurm.cluster(hccn_conf="/mnt/local/hccn.conf"))
+    script = "echo $(hostname) $ASCEND_RT_VISIBLE_DEVICES"
+    said = skerry.run(
+        {"num_nodes": 2, "resources": {"accelerators": "npu:3"}, "run": script}
+    ).stdout
+    assert "n1 0,1,2\n" in said and "n2 1,2,3\n" in said
+
+
+def test_two_gangs_that_each_need_every_gpu_take_turns_and_leave_all_free(skerry, own_slurm):
+    skerry.add_clusters(own_slurm.cluster())
+    gang = {"num_nodes": 2, "resources": {"accelerators": "A100:4"}}
+    first = skerry.submit(gang | {"run": "echo began; sleep 600"})
+    skerry.await_log(first, "began")
+    second = skerry.submit(gang | {"run": "exit 1"})
+    until(lambda: "Resources" in skerry.status(second).reason, 40)
+    assert [state for _, state, _ in own_slurm.queue()] == ["RUNNING", "PENDING"]
+    skerry("cancel", first)
+    assert skerry.wait(second).exit_code == 1
+    until(lambda: all(view["free"] == view["total"] for view in skerry.client.clusters))
+
+
+def test_the_limits_of_partition_account_and_qos_are_discovered(skerry):
+    with own_lab("AccountingStorageEnforce=limits,qos", ACCOUNTING="1") as slurm:
+        slurm.admin(
+            "sacctmgr -i add qos short MaxWall=90 && sacctmgr -i add account physics &&"
+            " sacctmgr -i add user lab account=physics qos=short DefaultQOS=short MaxSubmit=2 &&"
+            " scontrol update PartitionName=main MaxNodes=1"
+        )
+        until(lambda: "physics" in slurm.admin("scontrol show assoc_mgr users=lab flags=assoc"))
+        skerry.add_clusters(slurm.cluster())
+        refused = skerry.run({"run": "true", "time_limit": "2h"}, code=2)
+        assert "allows at most 1h 30m" in refused.stderr
+        assert "at most 1 node" in skerry.run({"run": "true", "num_nodes": 2}, code=1).stderr
+        skerry.run({"run": "true", "replicas": 5, "time_limit": "90m"})
 
 
 def test_a_sweep_keeps_within_the_limit_on_queued_jobs(skerry, own_slurm):

@@ -64,8 +64,11 @@ class Prepared(Supply):
         return bool(site.run(script, LONG_PATIENCE))
 
     def deliver(self, delivery: Delivery) -> str:
-        sites = delivery.driver.present_sites()
-        at_each(sites, lambda site: self.is_at(site) or self.bring(site, delivery))
+        def provide(site: Site) -> None:
+            if not self.is_at(site):
+                self.bring(site, delivery)
+
+        at_each(delivery.driver.present_sites(), provide)
         return ""
 
     def bring(self, site: Site, delivery: Delivery) -> None:

@@ -21,7 +21,6 @@ for limit in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_byt
 done
 df -Pk . | awk 'NR == 2 { printf "disk %.0f\\n", $4 * 1024 }'
 """
-NVIDIA_SCRIPT = vendor_tools.SCRIPT
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Images at sites that are plain hosts: which runtime each has, pulling, and launching."""
 
 import hashlib
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from shlex import join, quote
@@ -37,6 +39,7 @@ class Images:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._runtimes: dict[Site, tuple[float, Runtime | None]] = {}
+        self._pulling: dict[Site, threading.Lock] = defaultdict(threading.Lock)
 
     def runtime(self, site: Site) -> Runtime | None:
         found_at, runtime = self._runtimes.get(site, (None, None))
@@ -76,8 +79,8 @@ class Images:
                 script = _SAVE.format(pull=script, program=program, reference=name, folder=folder)
         if self._keeps_a_file(runtime):
             script = _TO_FILE.format(folder=folder, make=script)
-        # As a stream, which leaves the site's short calls their shells.
-        b"".join(site.stream(after_init(self._cluster.init, script)))
+        with self._pulling[site]:  # one at a time, which leaves the site's other streams free
+            b"".join(site.stream(after_init(self._cluster.init, script)))
 
     def write(
         self, site: Site, launch: Launch, settings: str, more: Mapping[str, str] = {}

@@ -39,7 +39,8 @@ class SshSite(Site):
     def __init__(self, name: str, root: str, host: str, config: str | None, cluster: str) -> None:
         super().__init__(name, root)
         self._host, self._cluster = host, cluster
-        key = hashlib.sha256(ascii([host, config]).encode()).hexdigest()[:16]
+        # One for each cluster: two entries for one host would run out of sessions together.
+        key = hashlib.sha256(ascii([cluster, host, config]).encode()).hexdigest()[:16]
         self._socket = Home().runtime_folder() / f"ssh-{key}"
         self._refusal = self._socket.with_suffix(".refused")  # a file, so that it outlives a server
         self._ssh = ["ssh", *(["-F", config] if config else []), "-S", str(self._socket)]

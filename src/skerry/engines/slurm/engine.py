@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from shlex import join, quote
 
@@ -15,17 +14,15 @@ from skerry.engines.engine import (
     Launch,
     Poll,
     RefusedError,
-    Sighting,
     Survey,
     folder_of,
 )
-from skerry.engines.slurm import checks, jobs, nodes, rules, script
+from skerry.engines.slurm import aftermath, checks, jobs, nodes, rules, script
 from skerry.engines.slurm.commands import Commands
 from skerry.engines.slurm.login import LoginNode
 from skerry.model.cluster import Cluster
 from skerry.model.errors import SkerryError
 from skerry.model.room import Room, Slot
-from skerry.model.states import Cause
 from skerry.model.units import counted
 from skerry.sites.channel import Channel
 from skerry.sites.shell import ScriptError
@@ -88,9 +85,10 @@ class SlurmEngine(Engine):
 
     def poll(self, site: Site) -> Poll:
         has_one_partition = "," not in (self.cluster.partition or "")
+        begun = aftermath.begun(site)
         found = jobs.parse(self._squeezed(jobs.COMMAND))
         seen = {name: jobs.sighting(rows, has_one_partition) for name, rows in found.items()}
-        return Poll(seen | self._with_last_words(seen))
+        return Poll(seen | aftermath.explained(site, seen, forgotten=begun - seen.keys()))
 
     def stop(self, name: str, slots: Sequence[Slot]) -> None:
         try:
@@ -135,28 +133,3 @@ class SlurmEngine(Engine):
             return str(rows[0].id)
         has_run = self._site.run(f"[ ! -e {folder_of(name)}/{script.LOG} ] || echo yes")
         return "" if has_run else None
-
-    def _with_last_words(self, seen: dict[str, Sighting]) -> dict[str, Sighting]:
-        """A job that failed before its wrapper could report has said why in Slurm's log alone."""
-        failed = {
-            name: one.outcome
-            for name, one in seen.items()
-            if one.outcome and one.outcome.cause is Cause.EXIT and one.outcome.exit_code
-        }
-        said = ""
-        with suppress(ScriptError):
-            said = self._site.run(_LAST_WORDS.format(names=join(failed))) if failed else ""
-        told = {}
-        for name, _, words in (line.partition(" ") for line in said.splitlines()):
-            if outcome := failed.get(name):
-                reason = f"{outcome.reason}: {words.strip()}".removesuffix(": ")
-                told[name] = replace(seen[name], outcome=outcome._replace(reason=reason))
-        return told
-
-
-_LAST_WORDS = f"""for name in {{names}}; do
-    [ -d jobs/$name ] || continue
-    said=$(head -n 3 jobs/$name/{script.LOG} 2>/dev/null) ||
-        said="it left no log; do the compute nodes see $PWD?"
-    printf '%s %s' $name "$said" | tr '\\n' ' ' | cut -c -600
-done"""

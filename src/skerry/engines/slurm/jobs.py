@@ -15,7 +15,7 @@ COMMAND = (
 _ROW = re.compile(r"^(\d{1,12}) +(skerry-[\w-]+) +([A-Z_]+) +(\d{1,10}) +(.*?) *$", re.M | re.ASCII)
 
 # Any other state, COMPLETING and those of later versions too, is not final.
-_ENDS = {
+ENDS = {
     "COMPLETED": Outcome(Cause.EXIT, "", 0),
     "FAILED": Outcome(Cause.EXIT),
     "CANCELLED": Outcome(Cause.STOPPED, "it was cancelled in Slurm"),
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        return self.state in _ENDS
+        return self.state in ENDS
 
 
 def parse(output: str) -> dict[str, list[Row]]:
@@ -80,7 +80,7 @@ def tidy_complaint(complaint: str) -> str:
 
 def _outcome(row: Row) -> Outcome:
     if row.state != "FAILED":
-        return _ENDS[row.state]
+        return ENDS[row.state]
     code, signal = divmod(row.status % 2**16, 256)
     how = f"signal {signal % 128}" if signal else f"exit code {code}"
     return Outcome(Cause.EXIT, f"Slurm reports {how}", 128 + signal % 128 if signal else code or 1)
