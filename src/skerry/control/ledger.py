@@ -269,7 +269,7 @@ def _instance(row: sa.Row[Any], job: JobRecord, replica: Replica) -> Instance:
     instance = Instance(job, row.position, replica, State(row.state), row.reason, row.cluster)
     instance.is_held, instance.is_cancelled = row.is_held, row.is_cancelled
     instance.failures, instance.losses = row.failures, row.losses
-    instance.role, instance.index = row.role, row.index
+    instance.role, instance.index = row.role, row._mapping["index"]
     instance.health = row.health and Health(row.health)
     instance.refusals = row.refusals or {}
     instance.output = row.output and Output(**row.output)

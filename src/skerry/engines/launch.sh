@@ -219,7 +219,7 @@ report_end() { echo "exit $now $cause $status" >>"$report"; }
 finish() {
     if [ -z "$cause" ]; then
         cause=exit
-        [ "$status" = 0 ] || claim "$folder/failed" "$rank" || [ ! -e "$folder/failed" ] || cause=peer
+        [ "$status" = 0 ] || claim "$folder/failed" "$rank" || [ ! -s "$folder/failed" ] || cause=peer
     fi
     [ "$cause" != time_limit ] || say "the time limit is reached"
     trap : TERM HUP ALRM INT USR1
