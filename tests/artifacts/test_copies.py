@@ -3,14 +3,17 @@
 import os
 import shutil
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
-from skerry.artifacts import copies, folders
+from skerry.artifacts import copies, folders, routes
 from skerry.artifacts.copies import Base, Tree
 from skerry.artifacts.room import NoRoomError
 from skerry.artifacts.routes import Router
+from skerry.artifacts.sharing import shared_check
 from skerry.artifacts.sources import peer
 from skerry.artifacts.sources.source import SourceChangedError, StoreSource
 from skerry.artifacts.unpack import unpack
@@ -18,6 +21,7 @@ from skerry.model.errors import UnreachableError
 from skerry.sites.channel import ProcessChannel
 from skerry.sites.local import LocalSite
 from tests.artifacts.trees import MIB, as_people_have_them, contents, noise, shards, staged, write
+from tests.driver import until
 from tests.lab import require
 from tests.storage import servers
 
@@ -158,6 +162,17 @@ def test_a_cut_transfer_shows_nothing_and_goes_on_where_it_was(site, bring, keep
     assert contents(trip.folder) == contents(folder)
 
 
+def test_two_streams_make_one_tree_and_fail_together(site, bring, keep, tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "WORTH_SPLITTING", 0)
+    manifest = keep(folder := shards(as_people_have_them(tmp_path / "in")))
+    feeds, feed = [], site.feed
+    monkeypatch.setattr(site, "feed", lambda *given: feeds.append(1) or feed(*given))
+    with pytest.raises(UnreachableError):
+        bring(manifest, cut_at=5 * MIB)
+    assert len(feeds) == 2 and not staged(site.root)
+    assert contents(bring(manifest).folder) == contents(folder)
+
+
 @pytest.mark.parametrize("is_start_sound", [True, False])
 def test_so_does_one_large_file(site, bring, keep, tmp_path, is_start_sound):
     manifest = keep(folder := write(tmp_path / "in", {"big": noise(32 * MIB)}))
@@ -222,3 +237,20 @@ def test_room_is_checked_before_a_byte_moves(store, keep, small_disk, tmp_path, 
         Trip(site, StoreSource(store), keep(shards(tmp_path / "in")))
     site.close()
     assert not os.listdir(disk)
+
+
+def test_a_check_answers_only_those_who_asked_before_it_began():
+    began, go_on, answers = threading.Event(), threading.Event(), iter([True, False])
+
+    def check():
+        began.set()
+        go_on.wait()
+        return next(answers, False)
+
+    with ThreadPoolExecutor(4) as threads:
+        first = threads.submit(shared_check, "tree", check)
+        began.wait()
+        later = [threads.submit(shared_check, "tree", check) for _ in range(3)]
+        until(lambda: all(one.running() for one in later))
+        go_on.set()
+    assert [one.result() for one in (first, *later)] == [True, False, False, False]

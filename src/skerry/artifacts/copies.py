@@ -65,7 +65,7 @@ class Base(NamedTuple):
 
 
 def is_intact(site: Site, tree: Tree) -> bool:
-    return site.run(f"! {tree.matches_seal()} || echo intact", LONG_PATIENCE) == "intact\n"
+    return listings.holds(site, tree.matches_seal())
 
 
 def bring(

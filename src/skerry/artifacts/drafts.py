@@ -67,13 +67,12 @@ class Draft:
             return Entry(f"tree/{entry.path}", entry.kind, entry.size, entry.content)
 
         # tar is content with a stream cut between two members, so a last one proves the end.
-        last: list[Member] = [(Entry("whole", FILE), ())]
+        mark = f"whole-{secrets.token_hex(4)}"
+        last: list[Member] = [(Entry(mark, FILE), ())]
         archive = write_archive(chain(((inside(e), d) for e, d in members), last), self.writable)
-        script = f"mkdir -p {self.tree} && cd {self.folder} && rm -f whole && umask 022"
+        script = f"mkdir -p {self.tree} && cd {self.folder} && umask 022 && tar -xof -"
         try:
-            self.site.feed(
-                f"{script} && tar -xof - && [ -e whole ]", counted(archive, self.progress)
-            )
+            self.site.feed(f"{script} && [ -e {mark} ]", counted(archive, self.progress))
         finally:
             if isinstance(members, Generator):
                 members.close()  # it may hold one of another site's few streams

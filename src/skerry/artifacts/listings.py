@@ -7,6 +7,7 @@ from shlex import quote
 from typing import Literal
 
 from skerry.artifacts.manifest import FILE, FOLDER, LINK, PROGRAM, Entry
+from skerry.artifacts.sharing import shared_check
 from skerry.sites.site import LONG_PATIENCE, Site
 
 # "edits" sees what changes a file's time or size; "writes" also one that puts the time back.
@@ -46,6 +47,12 @@ def command(folder: str, watch: Watch) -> str:
 
 def seal_of(site: Site, folder: str, watch: Watch) -> str:
     return site.run(f"{command(folder, watch)} 2>&1 | {SEAL}", LONG_PATIENCE).strip()
+
+
+def holds(site: Site, condition: str) -> bool:
+    """A shell condition that lists a folder."""
+    script = f"if {condition}; then echo yes; fi"
+    return shared_check((site, script), lambda: site.run(script, LONG_PATIENCE) == "yes\n")
 
 
 def records(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,19 +1,23 @@
 """Picks a transfer's route: the site pulls from a source that it reaches, or the server relays."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, islice, takewhile
 from weakref import WeakKeyDictionary
 
 from skerry.artifacts.archive import CHUNK
 from skerry.artifacts.drafts import Draft, batches, removal
-from skerry.artifacts.manifest import Manifest
+from skerry.artifacts.manifest import Entry, Manifest
 from skerry.artifacts.sources.source import Puller, Source, SourceChangedError
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.sites.shell import ScriptError
 from skerry.sites.site import LONG_PATIENCE, Site
 
 WORTH_PULLING = 4 * CHUNK  # less is relayed sooner than a site's reach is tried
+WORTH_SPLITTING = 128 * CHUNK
+FILE_WORTH = 32 * 1024  # the bytes that take about as long as making a file
 MEMORY = 3600.0  # seconds until a source that a site could not reach is tried again
 
 
@@ -31,6 +35,7 @@ class Router:
 
     def __init__(self) -> None:
         self._tried: WeakKeyDictionary[Site, dict[str, tuple[bool, float]]] = WeakKeyDictionary()
+        self._second_streams: WeakKeyDictionary[Site, threading.Lock] = WeakKeyDictionary()
 
     def foresee(self, site: Site, sources: Sequence[Source], size: int) -> str:
         """With no I/O, from what earlier transfers found."""
@@ -57,7 +62,7 @@ class Router:
             if route.puller:
                 self._pull(route, draft, missing)
             else:
-                _relay(route.source, draft, missing)
+                self._relay(route.source, draft, missing)
             route.source.check()
         except (SourceChangedError, ScriptError):
             _discard_if_changed(route.source, draft)
@@ -103,16 +108,46 @@ class Router:
         bits = "u+w,a-s,a+r" if draft.writable else "a-ws,a+r"
         draft.site.run(f"find {draft.tree} -type f -exec chmod {bits} {{}} +", LONG_PATIENCE)
 
+    def _relay(self, source: Source, draft: Draft, missing: Manifest) -> None:
+        begun = [entry for entry in missing if entry.path in draft.begun] if draft.begun else []
+        members = (member for entry in begun for member in source.members([entry]))
+        whole = {entry.path for entry, chunks in members if draft.extend(entry, chunks)}
+        errors: list[Exception] = []
+
+        def stream(entries: Iterable[Entry]) -> None:
+            left = takewhile(lambda _: not errors, entries)
+            try:
+                draft.unpack(source.members(entry for entry in left if entry.path not in whole))
+            except Exception as error:  # noqa: BLE001 - raised below, once both have stopped
+                errors.append(error)
+
+        # One stream is held back by ssh's window on a long link, and by the wait for each new file
+        # on a shared file system. A site has few streams, so one transfer at a time gets a second.
+        size, _, entries = missing.totals
+        second = self._second_streams.setdefault(draft.site, threading.Lock())
+        is_worth_two = entries > 1 and size + entries * FILE_WORTH >= WORTH_SPLITTING
+        if is_worth_two and not source.cluster and second.acquire(blocking=False):
+            first_half, second_half = _halves(missing)
+            (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
+            stream(first_half)
+            thread.join()
+            second.release()
+        else:
+            stream(missing)
+        if errors:
+            raise errors.pop(0)
+
     def _note(self, site: Site, source: Source, is_in_reach: bool) -> None:
         known = self._tried.get(site, {})
         self._tried[site] = known | {source.name: (is_in_reach, time.time())}
 
 
-def _relay(source: Source, draft: Draft, missing: Manifest) -> None:
-    begun = [entry for entry in missing if entry.path in draft.begun] if draft.begun else []
-    members = (member for entry in begun for member in source.members([entry]))
-    whole = {entry.path for entry, chunks in members if draft.extend(entry, chunks)}
-    draft.unpack(source.members(entry for entry in missing if entry.path not in whole))
+def _halves(manifest: Manifest) -> tuple[Iterator[Entry], Iterator[Entry]]:
+    """Of about equal work, and in different folders."""
+    size, _, entries = manifest.totals
+    work = accumulate(entry.size + FILE_WORTH for entry in manifest)
+    middle = next(n for n, done in enumerate(work, 1) if 2 * done >= size + entries * FILE_WORTH)
+    return islice(manifest, middle), islice(manifest, middle, None)
 
 
 def _discard_if_changed(source: Source, draft: Draft) -> None:

@@ -35,7 +35,7 @@ class FolderShelf:
         final.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = final.with_name(f"{secrets.token_hex(8)}.draft")
         try:
-            with draft.open("wb") as file:
+            with draft.open("wb", buffering=256 * 1024) as file:
                 file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())

@@ -156,7 +156,7 @@ class Store:
             places[entry.content] = Place(name, size + len(head), entry.size)
             size += len(head) + entry.size + len(tail)
         if places:
-            self.shelf.put(pack_name(name), [b"".join([*chunks, END])])
+            self.shelf.put(pack_name(name), [*chunks, END])
             self.index.add(places)
 
     def _add_large(self, entry: Entry, chunks: Iterable[bytes], anew: bool) -> str:

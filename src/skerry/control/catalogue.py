@@ -14,6 +14,7 @@ from skerry.artifacts.manifest import DIGEST, Manifest
 from skerry.artifacts.shelves import FolderShelf, Shelf
 from skerry.artifacts.store import Place, Store
 from skerry.artifacts.sweeping import sweep
+from skerry.control import bulk
 from skerry.control.database import Database, upsert
 from skerry.control.datasets import Datasets
 from skerry.control.schema import installation, instances, jobs
@@ -116,7 +117,7 @@ class _Index:
             for digest, (pack, offset, size) in sorted(places.items())
         ]
         with self._database.write() as connection:
-            connection.execute(upsert(blobs), rows)
+            bulk.write(connection, [bulk.Rows("upsert", blobs, rows)])
 
     def in_pack(self, pack: str) -> dict[str, Place]:
         rows = self._database.rows(blobs.select().filter_by(tenant=self._tenant, pack=pack))

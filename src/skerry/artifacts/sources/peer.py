@@ -46,7 +46,7 @@ class PeerSource(Source):
         return given if given.startswith("/") else f"{self.site.root}/{given}"
 
     def is_sound(self) -> bool:
-        return bool(self.site.run(self._sealed(), LONG_PATIENCE))
+        return listings.holds(self.site, self._sealed())
 
     def check(self) -> None:
         if not self.is_sound():
@@ -72,7 +72,7 @@ class PeerSource(Source):
             return f"{through(shell, self._packing(files))} | tar -xomf -"
 
         for shell in self._shells(site):
-            trial = f"{through(shell, self._sealed())} 2>/dev/null; true"
+            trial = through(shell, f"{self._sealed()} && echo sealed") + " 2>/dev/null; true"
             if site.run(trial, LONG_PATIENCE) == "sealed\n":
                 return pull
         return None
@@ -88,7 +88,7 @@ class PeerSource(Source):
     def _sealed(self) -> str:
         seal = quote(self._seal) if self._seal else f'"$(cat {quote(self._folder)}.seal)"'
         found = f"$( {listings.command(self._folder, self._watch)} 2>&1 | {listings.SEAL})"
-        return f'[ ! -d {quote(self._folder)} ] || [ "{found}" != {seal} ] || echo sealed'
+        return f'[ -d {quote(self._folder)} ] && [ "{found}" = {seal} ]'
 
     def _packing(self, entries: Iterable[Entry]) -> str:
         options = "-chf" if self._watch == "targets" else "-cf"
