@@ -142,7 +142,12 @@ metadata: {name: data}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 """
     secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {key: hunter2}\n"
+    account = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: own}\n"
+    pod = "spec: {serviceAccountName: own, containers: [{name: a, image: lab.invalid/pause:1}]}"
     skerry.write("app/claim.yml", claim)
+    skerry.write(
+        "app/pod.yaml", joined(account.replace("ServiceAccount", "Pod") + pod + "\n", account)
+    )
     skerry.write("app/more/web.yaml", joined(deployment(1), secret))
     skerry("apply", "app", "--cluster", "b")
     skerry("apply", "app", "--cluster", "a")
@@ -154,7 +159,7 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 
 def test_a_tenant_keeps_to_its_own_clusters_and_sets(team, pair):
     a, b = pair
-    team.admin.add_clusters(a.entry | {"tenants": ["red"]}, b.entry | {"tenants": ["blue"]})
+    team.add_clusters(a.entry | {"tenants": ["red"]}, b.entry | {"tenants": ["blue"]})
     ann, bob = team.add_user("ann", "blue"), team.add_user("bob", "blue")
     rex = team.add_user("rex", "red")
     ann.write("web.yaml", joined(deployment(2), SETTINGS, SERVICE))

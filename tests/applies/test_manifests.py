@@ -49,7 +49,7 @@ def test_scalars_have_the_types_that_kubectl_gives_them():
         "[0644, 0x10, 1_000, 1.5, 1e3, yes, Off, '1', \"on\", !!str 2, 1.2.3, 500m, ~, 2027-01-04]"
     )
     (body,) = bodies(f"{SERVICE}x: {values}")
-    expected = [420, 16, 1000, 1.5, 1000.0, True, False, "1", "on", "2", "1.2.3", "500m", None]
+    expected = [420, 16, 1000, 1.5, 1000, True, False, "1", "on", "2", "1.2.3", "500m", None]
     assert json.dumps(body["x"]) == json.dumps([*expected, "2027-01-04"])
 
 

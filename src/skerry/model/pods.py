@@ -5,6 +5,7 @@ from typing import Any
 
 from skerry.model.fields import fault_at
 
+CONTAINER = "main"
 VOLUME_MOUNT = "/volume"
 
 # What Skerry itself reads of an overlay. Kubernetes checks the rest.
@@ -36,12 +37,17 @@ def check_folder(host_path: str | None, root: str | None) -> None:
 
 def checked_overlay(overlay: dict[str, Any]) -> dict[str, Any]:
     check_shape(overlay, _OVERLAY)
+    for spec in (overlay, overlay.get("spec") or {}):
+        for container in spec.get("containers") or ():
+            taken = sorted({"command", "args", "image"} & container.keys())
+            if taken and container.get("name", CONTAINER) == CONTAINER:
+                raise ValueError(f"the {taken[0]} of a job's own container comes from the job")
     return overlay
 
 
 def check_shape(value: Any, shape: Any, path: str = "") -> None:
     """`shape` is a type, a list of one shape, or a mapping of optional keys to shapes."""
-    kind = shape if isinstance(shape, type) else type(shape)
+    kind: Any = shape if isinstance(shape, type) else type(shape)
     if type(value) is not kind:
         noun = {dict: "a mapping", list: "a list", str: "text", int: "a whole number"}[kind]
         raise ValueError(f"{path.lstrip('.')} must be {noun}".lstrip())

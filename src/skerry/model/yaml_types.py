@@ -25,6 +25,8 @@ def typed(value: Any) -> Any:
         return [typed(item) for item in value]
     if isinstance(value, Null):
         return None
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(value, Plain):
         return value
     digits = value if value.startswith("_") else value.replace("_", "")
@@ -33,5 +35,5 @@ def typed(value: Any) -> Any:
     if _INTEGER.fullmatch(digits):
         return int(digits, 0)
     if _FLOAT.fullmatch(digits):
-        return float(digits)
+        return typed(float(digits))
     return _BOOLEANS.get(value, str(value))

@@ -11,6 +11,7 @@ from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
 from skerry.model.job import Job
 from skerry.model.room import Slot
+from skerry.sites.kubernetes import site as site_module
 from skerry.sites.shell import ScriptError
 from tests.driver import until
 from tests.kubernetes_lab import BUSYBOX, GPU
@@ -102,3 +103,34 @@ def test_without_the_right_to_other_namespaces_its_own_pods_are_counted(engine, 
         assert free == [1, 4]
     finally:
         kube.kubectl("delete", *role)
+
+
+def test_a_pod_that_went_while_the_watch_was_broken_is_lost_and_no_success(engine, kube):
+    engine.submit(launch("skerry-unseen"), may_exist=False)
+    until(lambda: [pod["status"]["phase"] for pod in kube.pods()] == ["Running"], 60)
+    sightings(engine)
+    engine.close()  # drops its watches
+    kube.kubectl("delete", "pods", "-l", "skerry/submission")
+    until(lambda: sightings(engine)["skerry-unseen"].ended, 60)
+    assert sightings(engine)["skerry-unseen"].outcome.cause == "lost"
+
+
+def test_skerrys_own_pod_ends_once_nobody_uses_it(kube, monkeypatch):
+    monkeypatch.setattr(site_module, "_STAY", site_module._STAY.replace("sleep 60", "sleep 0.2"))
+    engine = KubernetesEngine(Cluster(**kube.entry), lambda poll: None)
+    assert engine.sites[0].run("sleep 8; echo still here") == "still here\n"
+    engine.close()
+    until(lambda: [pod["status"]["phase"] for pod in kube.get("pods")] == ["Succeeded"], 90)
+
+
+def test_a_job_with_no_accelerator_takes_a_tainted_node_only_if_it_must(engine, kube):
+    def tolerates(name):
+        engine.submit(launch(name), may_exist=False)
+        return GPU in kube.kubectl("get", "job", name, "--output=json")
+
+    taint = f"{GPU}=present:NoSchedule"
+    with kube.on_nodes("taint", taint, "n1"):
+        assert not tolerates("skerry-plain")
+        with kube.on_nodes("taint", taint, "n2"):
+            engine.close()  # so that it has seen the taint
+            assert tolerates("skerry-anywhere")

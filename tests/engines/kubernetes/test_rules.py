@@ -17,6 +17,7 @@ from skerry.model.errors import InvalidError
 from skerry.model.quantities import quantity
 from skerry.model.room import Room
 from skerry.model.states import Cause
+from skerry.sites.kubernetes.obstacles import standing_warnings
 from tests.driver import PROJECT
 
 
@@ -136,6 +137,16 @@ def test_the_cause_is_told_from_its_effects(pods, cause):
     assert (outcome and outcome.cause) == cause
 
 
+def test_a_later_event_ends_a_warning():
+    def event(version, kind, second):
+        facts = {"type": kind, "lastTimestamp": f"2027-01-01T00:00:0{second}Z"}
+        return facts | {"metadata": {"resourceVersion": version}, "involvedObject": {"uid": "pod"}}
+
+    mount, pulling = event("99", "Warning", 1), event("100", "Normal", 1)
+    assert standing_warnings([mount, event("101", "Normal", 0)]) == {"pod": mount}
+    assert standing_warnings([pulling, mount]) == {}
+
+
 def test_the_roles_that_we_ship_grant_what_is_checked_and_no_more():
     roles = {one["kind"]: one for one in YAML().load_all(PROJECT / "deploy/kubernetes/rbac.yaml")}
     for kind, needed in (("Role", checks.NAMESPACE_RIGHTS), ("ClusterRole", checks.CLUSTER_RIGHTS)):
@@ -155,6 +166,7 @@ def test_the_roles_that_we_ship_grant_what_is_checked_and_no_more():
         ("host_path: /mnt/a\nroot: /mnt/ab", "4: pods share only /mnt/a"),
         ("volume: claim\nroot: ../x", "4: pods share only /volume"),
         ("volume: claim\npod: {containers: {name: main}}", "4: pod: containers must be a list"),
+        ("volume: claim\npod: {containers: [{args: [x]}]}", "4: pod: the args of a job's own"),
     ],
 )
 def test_a_bad_entry_is_refused_on_its_line(lines, message):

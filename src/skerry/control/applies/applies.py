@@ -1,12 +1,10 @@
 """What the API may ask about applied sets. Any thread may call it."""
 
-import json
-import secrets
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +12,15 @@ import sqlalchemy as sa
 from skerry.control.applies import status
 from skerry.control.applies.division import Division, Shares, gaps
 from skerry.control.applies.reconciler import Reconciler
-from skerry.control.applies.records import Record, at_each, objects_at, records, short_hash
+from skerry.control.applies.records import (
+    Record,
+    at_each,
+    objects_at,
+    patience_for,
+    records,
+    short_hash,
+)
+from skerry.control.applies.revision import Revision
 from skerry.control.applies.status import Standing, View
 from skerry.control.database import upsert
 from skerry.control.schema.applies import applied_objects, applies
@@ -29,13 +35,10 @@ from skerry.model.errors import (
 )
 from skerry.model.fields import did_you_mean
 from skerry.model.job import Placement
-from skerry.model.manifests import SCALED, Manifest, Object, shown
+from skerry.model.manifests import Manifest, shown
 from skerry.model.privileges import check_privileges
 from skerry.model.room import Request
 from skerry.scheduler import Demand, Shape
-
-PATIENCE, PATIENCE_PER_OBJECT = 6.0, 0.3  # for a cluster's answer, while a person waits
-CLAIM = "/PersistentVolumeClaim"
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,8 @@ class Applies:
             )
             placement = order.placement or earlier or Placement()
             plan = self._plan(caller, order, placement, old if placement == earlier else [])
-            bodies = _bodies(order.manifests, plan)
-            new = self._records(which, order, bodies, old)
-            away = self._try(order, bodies, new)
+            revision = Revision(which, order.manifests, plan)
+            away, new = revision.try_out(self._fleet), revision.records(self._services.vault, old)
             if not order.is_trial:
                 head = {"id": which, "tenant": caller.tenant, "name": order.name}
                 head |= {"user": row.user if row else caller.user, "origin": order.origin}
@@ -86,7 +88,7 @@ class Applies:
         with self._changing[caller.tenant]:
             row = self._find(caller, name)
             _check_owner(caller, row)
-            doomed = list(map(_removal, records(self._database, apply=row.id)))
+            doomed = [record.removal() for record in records(self._database, apply=row.id)]
             self._commit(row._asdict() | {"is_deleted": True}, doomed)
         return self._carried_out(name, row.id, doomed, {})
 
@@ -125,47 +127,6 @@ class Applies:
         division = Division([driver.view(now) for driver in drivers], asker, placement, now)
         return division.plan(order.manifests, before)
 
-    def _records(
-        self, which: str, order: Order, bodies: Mapping[tuple[str, str], Object], old: list[Record]
-    ) -> list[Record]:
-        revision, new = secrets.token_hex(8), []
-        for position, ((cluster, key), body) in enumerate(bodies.items()):
-            is_scaled = key.startswith(tuple(f"{kind}/" for kind in SCALED))
-            replicas = body["spec"].get("replicas", 1) if is_scaled else None
-            sealed = self._services.vault.seal({"json": json.dumps(body)})
-            version = body["apiVersion"]
-            new.append(Record(which, cluster, key, version, position, replicas, sealed, revision))
-        # A cluster that merely loses its share keeps its claims, and so its data.
-        claims = {one.key for one in order.manifests if one.type == CLAIM}
-        left = [record for record in old if (record.cluster, record.key) not in bodies]
-        return new + [r if r.key in claims and r.body else _removal(r) for r in left]
-
-    def _try(
-        self, order: Order, bodies: Mapping[tuple[str, str], Object], new: Sequence[Record]
-    ) -> dict[str, str]:
-        """A dry run at every cluster. Returns those that did not answer, and why."""
-        manifests = {one.key: one for one in order.manifests}
-        owners = {record.cluster: record.owner for record in new}
-
-        def attempt(cluster: str) -> None:
-            driver = self._fleet[cluster]
-            home = driver.cluster.namespace or "default"
-            mine = {key: body for (there, key), body in bodies.items() if there == cluster}
-            for key, body in mine.items():
-                if (named := body["metadata"].get("namespace")) not in (None, "", home):
-                    problem = f"it is for the namespace {named!r}, and {cluster} stays in {home!r}"
-                    raise manifests[key].fault(problem, ("metadata", "namespace"))
-            for key, body in mine.items():
-                try:
-                    objects_at(driver).put(body, owners[cluster], is_trial=True)
-                except UnreachableError:
-                    raise
-                except SkerryError as error:
-                    raise manifests[key].fault(f"on {cluster}: {error}") from None
-
-        answers = at_each({cluster for cluster, _ in bodies}, attempt, _patience(len(manifests)))
-        return {cluster: str(error) for cluster, error in answers.items() if error}
-
     # --- Afterwards
 
     def _commit(self, head: dict[str, Any], new: Sequence[Record]) -> None:
@@ -178,7 +139,7 @@ class Applies:
         self, name: str, which: str, new: Sequence[Record], away: Mapping[str, str]
     ) -> View:
         expected = {record.cluster for record in new} - away.keys()
-        self.reconciler.await_passes(expected, _patience(len(new)))
+        self.reconciler.await_passes(expected, patience_for(len(new)))
         return status.summary(name, self._look(records(self._database, apply=which), away))
 
     def _look(
@@ -190,7 +151,7 @@ class Applies:
         def look(cluster: str) -> dict[Record, Standing]:
             mine = [record for record in done if record.cluster == cluster]
             try:
-                objects = objects_at(self._fleet[cluster])
+                objects = objects_at(self._fleet, cluster)
                 return {
                     record: status.seen(record, objects.find(*record.address)) for record in mine
                 }
@@ -198,9 +159,7 @@ class Applies:
                 raise UnreachableError(str(error)) from None
 
         seen: dict[Record, Standing] = {}
-        for cluster, answer in at_each(
-            {r.cluster for r in done}, look, _patience(len(done))
-        ).items():
+        for cluster, answer in at_each({r.cluster for r in done}, look, len(done)).items():
             if isinstance(answer, UnreachableError):
                 away[cluster] = str(answer)
             else:
@@ -226,27 +185,6 @@ class Applies:
         raise NotFoundError(f"nothing is applied as {name!r}{hint}")
 
 
-def _bodies(
-    manifests: Sequence[Manifest], plan: Mapping[str, Shares]
-) -> dict[tuple[str, str], Object]:
-    """By cluster and key, with what pods need ahead of the pods."""
-    bodies = {}
-    for manifest in sorted(manifests, key=lambda one: one.pod_spec is not None):
-        for cluster, share in plan[manifest.key].items():
-            body = manifest.body
-            # A count that the file leaves out is an autoscaler's to set.
-            if manifest.type in SCALED and body["spec"].get("replicas") is not None:
-                body = body | {"spec": body["spec"] | {"replicas": share}}
-            bodies[cluster, manifest.key] = body
-    return bodies
-
-
-def _removal(record: Record) -> Record:
-    """It comes after all that is applied."""
-    fresh = {"revision": secrets.token_hex(8), "is_done": False, "problem": ""}
-    return replace(record, body=None, replicas=None, position=2**30, **fresh)
-
-
 def _check_owner(caller: Caller, row: sa.Row[Any]) -> None:
     if row.user != caller.user and not caller.is_admin:
         raise ForbiddenError(f"{row.name} is {row.user}'s: only they or an admin may change it")
@@ -269,7 +207,3 @@ def _check_replacement(
             f"{order.name!r} already names other objects, such as {shown(min(keys))}: "
             f"give these a --name of their own, or --name {order.name} to replace those"
         )
-
-
-def _patience(count: int) -> float:
-    return PATIENCE + PATIENCE_PER_OBJECT * count

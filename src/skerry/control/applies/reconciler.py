@@ -3,11 +3,12 @@
 import json
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import groupby
 
 import sqlalchemy as sa
 
-from skerry.control.applies.records import Record, objects_at, records
+from skerry.control.applies.records import Record, RemovedError, objects_at, records
 from skerry.control.loop import backoff, described
 from skerry.control.schema.applies import applied_objects, applies
 from skerry.control.services import Services
@@ -93,12 +94,9 @@ class Reconciler:
         return not problem
 
     def _carry_out(self, record: Record) -> None:
-        if record.cluster not in self._fleet or (
-            (driver := self._fleet[record.cluster]).cluster.type != "kubernetes"
-        ):
-            if record.body:
-                raise SkerryError("the cluster was removed from Skerry")
-        elif record.body:
-            objects_at(driver).put(json.loads(self._vault.open(record.body)["json"]), record.owner)
+        if record.body:
+            body = json.loads(self._vault.open(record.body)["json"])
+            objects_at(self._fleet, record.cluster).put(body, record.owner)
         else:
-            objects_at(driver).remove(*record.address)
+            with suppress(RemovedError):
+                objects_at(self._fleet, record.cluster).remove(*record.address)

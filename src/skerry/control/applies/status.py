@@ -11,6 +11,7 @@ View = dict[str, Any]
 
 # The worst comes first, and is the state of the whole.
 STATES = ("failed", "missing", "unreachable", "deleting", "pending", "starting", "ready")
+_FAILURES = (("Failed", "True"), ("ReplicaFailure", "True"), ("Progressing", "False"))
 
 
 class Standing(NamedTuple):
@@ -32,15 +33,16 @@ def unseen(record: Record, why_away: str) -> Standing:
 def seen(record: Record, there: Object | None) -> Standing:
     if there is None:
         return Standing("missing", f"{shown(record.key)} was deleted there; apply it again")
+    if record.replicas is None and not record.key.startswith("batch/Job/"):
+        return Standing("ready")
     status = there.get("status") or {}
-    ready = status.get("readyReplicas", 0) if record.replicas is not None else 0
-    for condition in status.get("conditions") or ():
-        facts = condition.get("type"), condition.get("status")
-        if facts in (("Failed", "True"), ("ReplicaFailure", "True"), ("Progressing", "False")):
+    ready = status.get("readyReplicas", 0)
+    is_current = status.get("observedGeneration") in (None, there["metadata"]["generation"])
+    for condition in (status.get("conditions") or ()) if is_current else ():
+        if (condition["type"], condition["status"]) in _FAILURES:
             return Standing("failed", f"{shown(record.key)}: {condition.get('message')}", ready)
     if record.replicas is None:
         return Standing("ready")
-    is_current = status.get("observedGeneration") == there["metadata"]["generation"]
     counts = {status.get(key, 0) for key in ("replicas", "updatedReplicas", "readyReplicas")}
     is_ready = is_current and counts == {there["spec"]["replicas"]}
     return Standing("ready" if is_ready else "starting", "", ready)

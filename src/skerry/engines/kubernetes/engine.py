@@ -8,7 +8,14 @@ from skerry.engines import wrapper
 from skerry.engines.engine import Engine, Finding, Launch, Poll, RefusedError, Survey, folder_of
 from skerry.engines.kubernetes import checks, images, manifests
 from skerry.engines.kubernetes.mirror import Mirror
-from skerry.engines.kubernetes.nodes import Amounts, Machine, Pool, occupant, surveyed
+from skerry.engines.kubernetes.nodes import (
+    Amounts,
+    Machine,
+    Pool,
+    needs_accelerator_nodes,
+    occupant,
+    surveyed,
+)
 from skerry.engines.kubernetes.objects import Objects
 from skerry.engines.kubernetes.tracker import Tracker
 from skerry.model.cluster import Cluster
@@ -120,16 +127,27 @@ class KubernetesEngine(Engine):
 
     def _create(self, launch: Launch) -> Object:
         api, cluster, site = self.api, self.cluster, self._site
-        service = api.find(api.path("services", launch.entry)) if launch.entry else None
-        if service and manifests.ENTRY not in service["metadata"].get("labels", {}):
-            raise RefusedError(f"someone else has a Service named {launch.entry}")
-        command = wrapper.command(site, "run", launch.name)
-        job = manifests.job(launch, cluster, command, self._pool(launch), self._folder_owner)
+        if launch.entry:
+            self._try_service(launch)
+        pool = self._pool(launch)
+        spec: Object = {"securityContext": self._folder_owner}
+        request, count = launch.job.resources.request(), len(launch.slots)
+        if not pool and needs_accelerator_nodes(self._usable_machines(), request, count):
+            spec["tolerations"] = specs.tolerating(*specs.VENDOR_OF)
+        job = manifests.job(launch, cluster, wrapper.command(site, "run", launch.name), pool, spec)
         settings = manifests.settings(launch, cluster)
         wrapper.write(site, launch, cluster, settings, with_secrets=False)
         if launch.secrets:
             api.apply(api.path("secrets", launch.name), manifests.secret(launch), "skerry")
         return api.create(api.path("jobs"), job)
+
+    def _try_service(self, launch: Launch) -> None:
+        """It needs its Job for an owner, and a refusal must come before that runs."""
+        path = self.api.path("services", launch.entry)
+        there = self.api.find(path)
+        if there and manifests.ENTRY not in there["metadata"].get("labels", {}):
+            raise RefusedError(f"someone else has a Service named {launch.entry}")
+        self.api.apply(path, manifests.service(launch), launch.name, dryRun="All")
 
     def _delete(self, resource: str, name: str) -> None:
         """By label too, so never someone else's of the same name."""

@@ -1,14 +1,14 @@
 """Pulls an image onto nodes ahead of the job, with pods that hold no accelerator."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from skerry.engines.engine import RefusedError
 from skerry.engines.kubernetes.nodes import Machine
 from skerry.model.cluster import Cluster
 from skerry.model.room import Node
 from skerry.sites.kubernetes import specs
-from skerry.sites.kubernetes.api import Api
+from skerry.sites.kubernetes.api import Api, ApiError
 from skerry.sites.kubernetes.chores import StuckError, await_pod, has_succeeded, started
 from skerry.sites.shell import ScriptError
 
@@ -29,15 +29,16 @@ def likely_nodes(machines: Sequence[Machine], nodes: Sequence[Node], image: str)
 
 
 def pull(api: Api, cluster: Cluster, image: str, nodes: Sequence[str]) -> None:
-    """It fails only if every node does: one node's trouble is no verdict on the image."""
-    errors = []
-    with ExitStack() as stack:
+    """It fails only if the image does on every node. Any other trouble is the job's to meet."""
+    faults = []
+    with ExitStack() as stack, suppress(ApiError):
         chores = [specs.chore(cluster, "pull", ":", image, node) for node in nodes]
         for job in [stack.enter_context(started(api, chore)) for chore in chores]:
             try:
                 await_pod(api, job, has_succeeded, PATIENCE, GRACE)
             except StuckError as error:
-                errors.append(error)
-    if errors and len(errors) == len(nodes):
-        kind = RefusedError if any(error.is_lasting for error in errors) else ScriptError
-        raise kind(str(errors[0]))
+                faults.append(error.obstacle)
+    faults = [one for one in faults if one.is_lasting or one.kind == "image"]
+    if faults and len(faults) == len(nodes):
+        error_kind = RefusedError if any(one.is_lasting for one in faults) else ScriptError
+        raise error_kind(faults[0].text)

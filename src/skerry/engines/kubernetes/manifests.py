@@ -61,9 +61,9 @@ def settings(launch: Launch, cluster: Cluster) -> str:
 
 
 def job(
-    launch: Launch, cluster: Cluster, command: list[str], pool: Pool | None, user: Object
+    launch: Launch, cluster: Cluster, command: list[str], pool: Pool | None, spec: Object
 ) -> Object:
-    """`command` lacks only the rank. `user` is the folder's owner, as a security context."""
+    """`command` lacks only the rank. `spec` has what the engine has found out for its pods."""
     count, labels = len(launch.slots), labels_of(launch.name)
     metadata = {
         "labels": labels | ({ENTRY: launch.entry} if launch.entry else {}),
@@ -74,7 +74,10 @@ def job(
         },
     }
     pod = specs.template(
-        cluster, metadata, _pod(launch, pool, user), _container(launch, cluster, command, pool)
+        cluster,
+        metadata,
+        specs.merged(spec, _pod(launch, pool)),
+        _container(launch, cluster, command, pool),
     )
     is_queued = bool(cluster.queue) and not launch.is_aside
     return {
@@ -102,7 +105,7 @@ def secret(launch: Launch, owner: Object | None = None) -> Object:
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
 
 
-def service(launch: Launch, owner: Object) -> Object:
+def service(launch: Launch, owner: Object | None = None) -> Object:
     """Every launch with this entry is one of its owners, so it goes with the last of them."""
     return {
         "apiVersion": "v1",
@@ -126,9 +129,9 @@ def _owned_by(job: Object | None) -> Object:
     return {"ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", **identity}]}
 
 
-def _pod(launch: Launch, pool: Pool | None, user: Object) -> Object:
+def _pod(launch: Launch, pool: Pool | None) -> Object:
     volumes: list[Object] = [{"name": "skerry-shm", "emptyDir": {"medium": "Memory"}}]
-    spec: Object = {"securityContext": user, "volumes": volumes}
+    spec: Object = {"volumes": volumes}
     if resume := launch.job.resume:  # SIGTERM is its warning
         spec["terminationGracePeriodSeconds"] = ceil(resume.before) + 30
     if pool:

@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from skerry.model.quantities import quantity
-from skerry.model.room import Devices, Node, Room
+from skerry.model.room import Devices, Node, Request, Room
 from skerry.sites.kubernetes.obstacles import condition
 from skerry.sites.kubernetes.specs import VENDOR_OF, Object, tolerating
 
@@ -134,6 +134,13 @@ def requested(spec: Object) -> Amounts:
     return whole + amounts(spec.get("overhead")) + Counter(pods=1)
 
 
+def needs_accelerator_nodes(machines: Iterable[Machine], request: Request, count: int) -> bool:
+    """Whether a job with no accelerator can fit only on nodes that are tainted for theirs."""
+    wanted = {"cpu": request.millicpus, "memory": request.memory, "ephemeral-storage": request.disk}
+    plain = (m for m in machines if not any(taint["key"] in VENDOR_OF for taint in m.taints))
+    return sum(Counter(wanted) <= machine.amounts for machine in plain) < count
+
+
 def occupant(pod: Object) -> tuple[str, Amounts]:
     return pod["spec"].get("nodeName", ""), requested(pod["spec"])
 
@@ -164,7 +171,7 @@ def _tolerates(toleration: Object, taint: Object) -> bool:
 
 def _holds(expression: Object, labels: Mapping[str, str]) -> bool:
     value, values = labels.get(expression["key"]), expression.get("values") or []
-    match expression["operator"]:
+    match str(expression["operator"]):
         case "In" | "NotIn" as operator:
             return (value in values) == (operator == "In")
         case "Exists" | "DoesNotExist" as operator:

@@ -1,6 +1,6 @@
 """Users' own objects in the cluster's namespace. Only those that bear our label are changed."""
 
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import SkerryError
 from skerry.model.manifests import OWNER
 from skerry.model.privileges import CLUSTER_WIDE
 from skerry.sites.kubernetes.api import Api, Object
@@ -30,7 +30,7 @@ class Objects:
             maker = "another apply" if _owner(there) else "someone else"
             raise SkerryError(f"it exists already, and {maker} made it")
         if there and "deletionTimestamp" in there["metadata"]:
-            raise UnreachableError(f"the last {kind} of this name is still being deleted")
+            raise SkerryError(f"the last {kind} of this name is still being deleted")
         # Either one makes the call fail if someone else's object has come in between.
         guard = {"uid": there["metadata"]["uid"]} if there else {"resourceVersion": "1"}
         ours = metadata | guard | {"labels": metadata["labels"] | {OWNER: owner}}

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from skerry.engines.kubernetes.manifests import QUEUE, RANK, REPLACEMENT, RESUMES
+from skerry.model.pods import CONTAINER
 from skerry.model.states import Cause, Outcome
 from skerry.sites.kubernetes import obstacles
 from skerry.sites.kubernetes.obstacles import Obstacle, condition, container_states, has_ended
-from skerry.sites.kubernetes.specs import CONTAINER, Object
+from skerry.sites.kubernetes.specs import Object
 
 
 def rank_of(pod: Object) -> int:
@@ -20,11 +21,6 @@ def is_leaving(pod: Object) -> bool:
 def is_saving(pod: Object) -> bool:
     """It has `resume`, and was told to go: its grace period is for its checkpoint."""
     return is_leaving(pod) and RESUMES in pod["metadata"].get("annotations", {})
-
-
-def is_finished(job: Object | None) -> bool:
-    """It will make no more pods."""
-    return job is None or any(condition(job, end) for end in ("Complete", "Failed"))
 
 
 def end_of(pod: Object) -> Object | None:

@@ -14,12 +14,14 @@ from skerry.model.states import Cause, Outcome
 from skerry.sites.kubernetes import obstacles
 from skerry.sites.kubernetes.api import Api, Object
 from skerry.sites.kubernetes.chores import owner_of
+from skerry.sites.kubernetes.specs import merged
 
 # A pod that outstays its grace period by this long is on a node that the API has lost. That node
 # may still see the folder, so the pod is told through the folder to end, and given as long again.
 OVERDUE = 15.0
 WATCH_LAG = 30.0  # a Job that the watch has not shown by then is looked for afresh
 REMEMBERED_FOR = 300.0
+_DELETED = {"metadata": {"deletionTimestamp": ""}}
 
 
 @dataclass
@@ -41,9 +43,7 @@ class Tracker:
             api, api.path("jobs"), _slim, lambda _: wake(), labelSelector=SUBMISSION
         )
         self._pods = Mirror(api, api.path("pods"), _slim, self._saw, labelSelector=SUBMISSION)
-        self._warnings = Mirror(
-            api, api.path("events"), dict, self._warned, fieldSelector="type=Warning"
-        )
+        self._events = Mirror(api, api.path("events"), _if_ours, self._heard)
         self._lock = threading.Lock()
         self._expected: dict[str, float] = {}  # accepted, and not yet seen
         self._memories: dict[str, _Memory] = {}
@@ -61,7 +61,7 @@ class Tracker:
         return next((pod["metadata"]["name"] for pod in live), None)
 
     def close(self) -> None:
-        for mirror in (self._jobs, self._pods, self._warnings):
+        for mirror in (self._jobs, self._pods, self._events):
             mirror.drop()
 
     def poll(self) -> dict[str, Sighting]:
@@ -78,8 +78,7 @@ class Tracker:
             pods = defaultdict(list)
             for pod in self._pods.read():
                 pods[_submission(pod)].append(pod)
-            events = sorted(self._warnings.read(), key=lambda one: one.get("lastTimestamp") or "")
-            warnings = {event["involvedObject"].get("uid", ""): event for event in events}
+            warnings = obstacles.standing_warnings(filter(None, self._events.read()))
 
             seen = dict.fromkeys(expected, Sighting())
             for name in {*jobs, *pods, *self._memories}.difference(self._expected):
@@ -92,8 +91,13 @@ class Tracker:
     ) -> Sighting:
         memory = self._memory(name, job["metadata"]["uid"] if job else "")
         own = [pod for pod in pods if owner_of(pod) == memory.uid]
-        memory.pods |= {pod["metadata"]["uid"]: pod for pod in own}
-        ever = list(memory.pods.values())
+        present = {pod["metadata"]["uid"]: pod for pod in own}
+        memory.pods |= present
+        # A pod may have gone while the watch was broken.
+        ever = [
+            pod if uid in present or not sightings.is_live(pod) else merged(pod, _DELETED)
+            for uid, pod in list(memory.pods.items())
+        ]
         if not memory.fault or memory.fault.cause is Cause.EXIT:  # else the first cause stands
             memory.fault = sightings.fault(job, ever) or memory.fault
         reason = ""
@@ -106,7 +110,7 @@ class Tracker:
         if any(map(sightings.is_saving, live)):  # word of its fault would have it stopped at once
             return Sighting()
         is_whole = job is not None and len(ever) >= job["spec"]["parallelism"]
-        if live or not (is_whole or sightings.is_finished(job)):
+        if live or not (is_whole or obstacles.is_finished(job)):
             return Sighting(reason, outcome=memory.fault)
         if job is None and self._age(name, "gone") > REMEMBERED_FOR:
             del self._memories[name]
@@ -141,17 +145,22 @@ class Tracker:
 
     def _saw(self, pod: Object | None) -> None:
         memory = self._memories.get(_submission(pod)) if pod else None
-        if pod and memory and memory.uid == owner_of(pod):
+        if pod and memory and memory.uid == owner_of(pod) and sightings.is_leaving(pod):
             memory.pods[pod["metadata"]["uid"]] = pod
         self._wake()
 
-    def _warned(self, event: Object | None) -> None:
-        if not event or event["involvedObject"].get("name", "").startswith("skerry-"):
+    def _heard(self, event: Object | None) -> None:
+        if event is None or event.get("type") == "Warning":
             self._wake()
 
 
 def _submission(thing: Object) -> str:
     return str(thing["metadata"]["labels"][SUBMISSION])
+
+
+def _if_ours(event: Object) -> Object:
+    event["metadata"].pop("managedFields", None)
+    return event if event["involvedObject"].get("name", "").startswith("skerry-") else {}
 
 
 def _slim(thing: Object) -> Object:

@@ -34,7 +34,9 @@ class Session:
     def __init__(self, cluster: Cluster) -> None:
         self.settings = settings = client.Configuration()
         try:
-            config.load_kube_config(cluster.kubeconfig, cluster.context, settings, False)
+            config.load_kube_config(  # type: ignore[no-untyped-call]
+                cluster.kubeconfig, cluster.context, settings, persist_config=False
+            )
             settings.connection_pool_maxsize = 16
             self.pool = client.rest.RESTClientObject(settings).pool_manager
         except Exception as error:  # noqa: BLE001 - a malformed file can raise anything
@@ -46,7 +48,8 @@ class Session:
 
     def credentials(self) -> dict[str, str]:
         with self._lock:  # a token that has expired is renewed once
-            return {one["key"]: one["value"] for one in self.settings.auth_settings().values()}
+            bearer = self.settings.auth_settings().get("BearerToken")
+        return {"authorization": str(bearer["value"])} if bearer else {}
 
     def url(self, path: str, query: dict[str, Any]) -> str:
         return f"{self.settings.host}{path}?{urlencode(query, doseq=True)}"
@@ -157,7 +160,7 @@ class Api:
         data: bytes | None = None,
         kind: str = "",
         patience: float = PATIENCE,
-    ) -> Iterator[urllib3.HTTPResponse]:
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
         session = self.session
         headers = {"content-type": kind or "application/json", "user-agent": "skerry"}
         try:

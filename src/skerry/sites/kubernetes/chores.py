@@ -15,7 +15,7 @@ _OWNER = "batch.kubernetes.io/controller-uid"
 class StuckError(SkerryError):
     def __init__(self, obstacle: Obstacle) -> None:
         super().__init__(obstacle.text)
-        self.is_lasting = obstacle.is_lasting
+        self.obstacle = obstacle
 
 
 def await_pod(
@@ -30,9 +30,11 @@ def await_pod(
             return pod
         if pod and obstacles.has_ended(pod):
             raise StuckError(Obstacle(obstacles.last_words(pod), _is_at_fault(pod)))
-        about = f"type=Warning,involvedObject.uid={(pod or job)['metadata']['uid']}"
-        warnings = api.items(api.path("events"), fieldSelector=about)
-        warning = warnings[-1] if warnings else None
+        if not pod and obstacles.is_finished(api.find(api.path("jobs", job["metadata"]["name"]))):
+            raise StuckError(Obstacle("its pod was deleted"))
+        uid = (pod or job)["metadata"]["uid"]
+        events = api.items(api.path("events"), fieldSelector=f"involvedObject.uid={uid}")
+        warning = obstacles.standing_warnings(events).get(uid)
         if obstacle := obstacles.of_pod(pod, warning) if pod else obstacles.of_job(warning, 1):
             stuck_at = stuck_at or now
             if obstacle.is_lasting or now - stuck_at >= grace:

@@ -1,8 +1,8 @@
 """Why a pod does not start. Kubernetes tells it in three places, and some of it only in Events."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
 
 from skerry.model.quantities import quantity
 
@@ -19,6 +19,7 @@ _PULLS = ("ErrImagePull", "ImagePullBackOff")
 class Obstacle(NamedTuple):
     text: str
     is_lasting: bool = False  # waiting will not help
+    kind: Literal["room", "image", ""] = ""
 
 
 def condition(thing: Object, kind: str, status: str = "True") -> Object | None:
@@ -34,8 +35,23 @@ def container_states(pod: Object, state: str) -> Iterator[Object]:
                 yield container["state"][state]
 
 
+def is_finished(job: Object | None) -> bool:
+    """It will make no more pods."""
+    return job is None or any(condition(job, end) for end in ("Complete", "Failed"))
+
+
 def has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def standing_warnings(events: Iterable[Object]) -> dict[str, Object]:
+    """By the uid of what they are about. Any later Event, such as `Pulling`, ends a warning."""
+
+    def age(event: Object) -> tuple[str, str]:
+        return event.get("lastTimestamp") or "", event["metadata"]["resourceVersion"].zfill(20)
+
+    last = {event["involvedObject"].get("uid", ""): event for event in sorted(events, key=age)}
+    return {uid: event for uid, event in last.items() if event.get("type") == "Warning"}
 
 
 def of_job(warning: Object | None, num_pods: int) -> Obstacle | None:
@@ -58,12 +74,13 @@ def of_pod(pod: Object, warning: Object | None) -> Obstacle | None:
         return None
     if unplaced := condition(pod, "PodScheduled", "False"):
         text = re.split(r"\.? (?:no new claims|preemption:)", unplaced.get("message", ""))[0]
-        return Obstacle(text, bool(re.search(r'persistentvolumeclaim "\S+" not found', text)))
+        lacks_claim = bool(re.search(r'persistentvolumeclaim "\S+" not found', text))
+        return Obstacle(text, lacks_claim, "" if lacks_claim else "room")
     for waiting in container_states(pod, "waiting"):
         reason, text = waiting.get("reason"), waiting.get("message", "")
         if reason in _BAD_NAMES + _PULLS:
             is_lasting = reason in _BAD_NAMES or bool(_NO_SUCH_IMAGE.search(text))
-            return Obstacle(f"cannot pull the image: {text}", is_lasting)
+            return Obstacle(f"cannot pull the image: {text}", is_lasting, "image")
         if reason not in ("ContainerCreating", "PodInitializing"):
             return Obstacle(text or str(reason), "runAsNonRoot" in text)
     if warning and warning["reason"] != "FailedScheduling":

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
-from skerry.model.pods import root_of
+from skerry.model.pods import CONTAINER, root_of
 from skerry.sites.channel import Channel
 from skerry.sites.kubernetes import obstacles, specs
 from skerry.sites.kubernetes.api import Api, ApiError, Object
@@ -40,17 +40,17 @@ class KubernetesSite(Site):
     def pod(self) -> str:
         with self._finding:
             try:
-                self._pod = self._pod or self._find()["metadata"]["name"]
+                pod = self._pod = self._pod or self._find()["metadata"]["name"]
             except (StuckError, ApiError) as error:
                 raise UnreachableError(f"Skerry's own pod cannot start: {error}") from None
-            return self._pod
+            return pod
 
     def connect(self) -> Channel:
-        if self._pod:
+        if known := self._pod:
             with suppress(UnreachableError):
-                return Exec(self._api, self._pod, specs.CONTAINER, ["/bin/sh"])
+                return Exec(self._api, known, CONTAINER, ["/bin/sh"])
         self._pod = ""
-        return Exec(self._api, self.pod, specs.CONTAINER, ["/bin/sh"])
+        return Exec(self._api, self.pod, CONTAINER, ["/bin/sh"])
 
     def close(self) -> None:
         self._pod = ""  # it is called when a shell breaks too, which may be the pod's end
@@ -71,8 +71,9 @@ class KubernetesSite(Site):
         job = job or api.create(api.path("jobs"), specs.chore(self._cluster, self._what, _STAY))
         try:
             return await_pod(api, job, _is_ready, START_PATIENCE, START_GRACE)
-        except StuckError:
-            api.delete(api.path("jobs", job["metadata"]["name"]))
+        except StuckError as error:
+            if error.obstacle.kind != "room":  # for which an autoscaler may be adding a node
+                api.delete(api.path("jobs", job["metadata"]["name"]))
             raise
 
 
@@ -81,7 +82,7 @@ def kubectl_exec(cluster: Cluster, pod: str, command: Sequence[str], tty: bool) 
     start = ["env", f"KUBECONFIG={cluster.kubeconfig}"] if cluster.kubeconfig else []
     options = [f"--context={cluster.context}"] if cluster.context else []
     options += [f"--namespace={cluster.namespace or 'default'}", "-it" if tty else "-i"]
-    return [*start, "kubectl", "exec", *options, pod, "-c", specs.CONTAINER, "--", *command]
+    return [*start, "kubectl", "exec", *options, pod, "-c", CONTAINER, "--", *command]
 
 
 def _is_ready(pod: Object) -> bool:

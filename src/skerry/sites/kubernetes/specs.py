@@ -5,13 +5,13 @@ from typing import Any
 
 from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
-from skerry.model.pods import mount_of
+from skerry.model.pods import CONTAINER, mount_of
 
 Object = dict[str, Any]
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "skerry"}
 CHORE = "skerry/chore"
-CONTAINER, FOLDER_VOLUME = "main", "skerry"
+FOLDER_VOLUME = "skerry"
 HOSTNAME = "kubernetes.io/hostname"
 FALLBACK_IMAGE = "docker.io/library/busybox:1.37"
 VENDOR_OF = {resource: v.name for v in VENDORS.values() for resource in v.kubernetes_resources}

@@ -7,7 +7,7 @@ import ssl
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import websocket
 from kubernetes.stream.ws_client import websocket_proxycare
@@ -62,7 +62,7 @@ class _Stream:
                 frame = self._frames.recv_frame()
             except websocket.WebSocketException:
                 raise self._broken() from None
-            data = bytes(frame.data)
+            data = cast(bytes, frame.data)
             if frame.opcode == ABNF.OPCODE_BINARY:
                 self._stream = data[:1]
                 return self._stream, data[1:]
@@ -156,7 +156,7 @@ def _connect(api: Api, path: str, query: dict[str, Any], protocol: str) -> socke
             subprotocols=[protocol],
             sslopt={key: value for key, value in tls.items() if value is not None},
             redirect_limit=0,
-            **websocket_proxycare({}, settings, url, {}),
+            **websocket_proxycare({}, settings, url, {}),  # type: ignore[no-untyped-call]
         )
     except websocket.WebSocketBadStatusException as error:
         body = (error.resp_body or b"").decode(errors="replace")
