@@ -130,5 +130,5 @@ class World(ExitStack):
         return self.enter_context(closing(Wire(host, port)))
 
     def _address(self, host):
-        said = subprocess.check_output(["ssh", "-F", self.slurm.ssh_config, "-G", host], text=True)
+        said = subprocess.check_output(["ssh", "-F", self.slurm.ssh_config, "-GT", host], text=True)
         return dict(line.split(" ", 1) for line in said.splitlines() if " " in line)["hostname"]

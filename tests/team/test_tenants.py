@@ -99,7 +99,7 @@ def test_a_quota_holds_through_a_restart_and_can_be_raised(two):
     [tenant] = team.json("tenants", "set", "vision", "--quota", "none")
     assert (tenant["weight"], tenant["quota"], tenant["clusters"]) == (2, {}, ["lens"])
     ana.await_state(second.id, "running")
-    for bad in ("A100", "A100:-1", "a b:1"):
+    for bad in ("A100", "A100:-1", "gpu:A100:1"):
         team("tenants", "set", "vision", "--quota", bad, code=2)
 
 

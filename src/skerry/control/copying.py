@@ -1,8 +1,6 @@
 """A whole database, copied as it was at one moment, between SQLite and PostgreSQL."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -18,19 +16,11 @@ ROWS_AT_ONCE = 2000
 SKIPPED_IDS = 1_000_000
 
 
-@contextmanager
-def snapshot(engine: sa.Engine, name: str) -> Iterator[sa.Connection]:
-    """It holds up no server that writes meanwhile."""
-    with engine.connect() as connection:
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN")
-        else:
-            connection.execution_options(isolation_level="REPEATABLE READ")
-        if not sa.inspect(connection).has_table(version.name):
-            raise InvalidError(f"{name} has nothing of Skerry's in it")
-        if connection.scalar(sa.select(version.c.version_num)) != schema.REVISION:
-            raise InvalidError(f"{name} is of another version of Skerry; use that version")
-        yield connection
+def check_version(connection: sa.Connection, name: str) -> None:
+    if not sa.inspect(connection).has_table(version.name):
+        raise InvalidError(f"{name} has nothing of Skerry's in it")
+    if connection.scalar(sa.select(version.c.version_num)) != schema.REVISION:
+        raise InvalidError(f"{name} is of another version of Skerry; use that version")
 
 
 def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:

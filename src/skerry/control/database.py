@@ -1,7 +1,7 @@
 """The database: opened, brought to this version's schema, and written one transaction at a time."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -31,7 +31,8 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._readers.connect() as connection:
+        """All its queries see the database as it was at one moment."""
+        with snapshot(self._readers) as connection:
             yield connection
 
     @contextmanager
@@ -62,6 +63,16 @@ class Database:
                 raise SkerryError(f"{self.name} was written by a newer Skerry; upgrade this one")
             if found < schema.REVISION:
                 upgrade(connection)
+
+
+@contextmanager
+def snapshot(engine: sa.Engine) -> Iterator[sa.Connection]:
+    with engine.connect() as connection:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN")  # its driver begins none for reads
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        yield connection
 
 
 def open_sqlite(file: Path, is_on_network: bool = False) -> Database:
@@ -107,13 +118,21 @@ def upsert(table: sa.Table, *changing: str) -> sa.Executable:
 
     It is text, which both databases read: SQLAlchemy would compile ON CONFLICT on every use.
     """
-    changing = changing or tuple(c.name for c in table.columns if not c.primary_key)
-    names = ", ".join(f'"{column.name}"' for column in table.columns)
-    values = ", ".join(f":{column.name}" for column in table.columns)
-    keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
-    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in changing)
-    otherwise = f"UPDATE SET {updates}" if updates else "NOTHING"
-    insert = f'INSERT INTO "{table.name}" ({names}) VALUES ({values})'
-    return sa.text(f"{insert} ON CONFLICT ({keys}) DO {otherwise}").bindparams(
+    names = tuple(table.columns.keys())
+    values = ", ".join(f":{name}" for name in names)
+    insert = f'INSERT INTO "{table.name}" ({listed(names)}) VALUES ({values})'
+    return sa.text(insert + on_conflict(table, changing or names)).bindparams(
         *(sa.bindparam(c.name, None, type_=c.type, required=not c.nullable) for c in table.columns)
     )
+
+
+def on_conflict(table: sa.Table, changing: Iterable[str]) -> str:
+    keys = table.primary_key.columns.keys()
+    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in changing if name not in keys)
+    return f" ON CONFLICT ({listed(keys)}) DO " + (
+        f"UPDATE SET {updates}" if updates else "NOTHING"
+    )
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

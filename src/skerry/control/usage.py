@@ -5,7 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from skerry.control.database import Database, upsert
+from skerry.control import bulk
+from skerry.control.database import Database
 from skerry.control.fleet import Fleet
 from skerry.control.ledger import Changes
 from skerry.control.records import Attempt, Instance, Phase, Submission
@@ -16,8 +17,8 @@ HOUR = 3600.0
 
 def record(fleet: Fleet, connection: sa.Connection, changes: Changes) -> None:
     """In the transaction that records an attempt's start or end."""
-    if rows := [row for instance in changes.instances for row in _rows(fleet, instance)]:
-        connection.execute(upsert(usage, "ended_at"), rows)
+    rows = [row for instance in changes.instances for row in _rows(fleet, instance)]
+    bulk.write(connection, [bulk.Rows("upsert", usage, rows, changing=("ended_at",))])
 
 
 def report(

@@ -30,7 +30,7 @@ class ServerSettings(Settings):
     store: Annotated[str, Field(pattern=r"^s3://[^/]")] | None = None  # or else in the home
     idle_exit: Duration = 600.0
     headroom_factor: Annotated[float, Field(ge=1, le=1000)] = 1.5
-    charge_per_gb: Duration = 20.0  # the wait that moving a gigabyte has to save
+    charge_per_gb: Duration = 30.0  # the wait, times its accelerators, that moving 1 GB must save
     race: Annotated[int, Field(ge=1, le=16)] = 1
     log_limit: Size = GIB  # of one rank in one attempt; a longer log loses its middle
     keep_jobs: Duration | None = None  # after their end; for good if left out

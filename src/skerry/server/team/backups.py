@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from skerry.control import copying, schema
-from skerry.control.database import Database, open_sqlite, sqlite_engine
+from skerry.control.database import Database, open_sqlite, snapshot, sqlite_engine
 from skerry.control.leadership import Seat
 from skerry.control.postgres import Postgres
 from skerry.home import Home
@@ -42,15 +42,15 @@ def back_up(home: Home, url: str | None, folder: Path) -> Counts:
         # Files are written before their rows and removed after them, so with a pass on each side
         # of the snapshot, neither an upload nor a clean-up leaves a row without its file.
         _copy_files(home.path, draft)
-        with copying.snapshot(engine, name) as source:
+        with snapshot(engine) as source:
+            copying.check_version(source, name)
             if url:
                 founding.check_home(home, source.scalar(sa.select(schema.installation.c.id)), name)
             _copy_files(home.path, draft)
             # Without a write-ahead log it is one file, which can be read from a read-only disk.
             with closing(open_sqlite(draft / DATABASE, True)) as copy, copy.write() as target:
                 counts = copying.copy_tables(source, target)
-        os.sync()
-        draft.rename(folder)
+        _make_durable(draft.rename(folder).parent)
     return counts
 
 
@@ -149,4 +149,13 @@ def _copy_files(source: Path, target: Path, but: str = "") -> None:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 draft = copy.with_name(f"{copy.name}.draft")
                 with suppress(FileNotFoundError):  # cleaned up meanwhile
-                    Path(shutil.copy2(file, draft)).rename(copy)
+                    _make_durable(Path(shutil.copy2(file, draft)))
+                    draft.rename(copy)
+
+
+def _make_durable(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
