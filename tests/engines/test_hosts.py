@@ -1,5 +1,7 @@
 """Plain ssh hosts, and the commands that add and check clusters over ssh."""
 
+import subprocess
+
 import pytest
 
 from skerry.engines.registry import engine_for
@@ -68,6 +70,20 @@ def test_a_port_of_a_job_is_reached_through_the_login_node(skerry, slurm, monkey
     channel = engine_for(Cluster(**slurm.cluster()), print).dial("", (), "n2", 22)
     assert channel.receive(30).startswith(b"SSH-2.0")
     channel.close()
+
+
+@pytest.mark.parametrize("kind", ["cluster", "hosts"])
+def test_exec_opens_a_shell_at_a_terminal(skerry, slurm, kind):
+    skerry.add_clusters(getattr(slurm, kind)())
+    job = skerry.submit({"run": "echo ready; sleep 600"})
+    skerry.await_log(job, "ready", 60)
+    typed = "[ -t 0 ] && echo job $SKERRY_JOB_ID at a terminal; exit 5\n"
+    at_terminal = ["script", "--quiet", "--return", "--command", f"skerry exec {job}", "/dev/null"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(at_terminal, env=skerry.env, **pipes) as terminal:
+        print(typed, file=terminal.stdin, flush=True)
+        assert f"job {job} at a terminal" in terminal.stdout.read()
+    assert terminal.returncode == 5
 
 
 def test_add_tells_a_login_node_from_plain_hosts(skerry, own_slurm):

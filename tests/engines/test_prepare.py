@@ -79,6 +79,10 @@ def test_a_new_server_waits_for_the_run_that_a_killed_one_began(skerry):
     assert skerry.wait(job).state == "succeeded" and count.read_text() == "\n"
 
 
+def test_on_this_machine_it_finds_the_submitters_tools(skerry):
+    assert skerry.run({"prepare": "skerry --version", "run": "echo ran"}).stdout == "ran\n"
+
+
 def test_cancel_ends_it(skerry):
     pid = skerry.folder / "pid"
     job = skerry.submit({"prepare": f"echo $$ >{pid}; sleep 600", "run": "true"})

@@ -202,7 +202,7 @@ def test_the_limits_of_partition_account_and_qos_are_discovered(skerry):
         )
         until(lambda: "physics" in slurm.admin("scontrol show assoc_mgr users=lab flags=assoc"))
         skerry.add_clusters(slurm.cluster())
-        refused = skerry.run({"run": "true", "time_limit": "2h"}, code=2)
+        refused = skerry.run({"run": "true", "time_limit": "2h"}, code=2, timeout=40)
         assert "allows at most 1h 30m" in refused.stderr
         assert "at most 1 node" in skerry.run({"run": "true", "num_nodes": 2}, code=1).stderr
         skerry.run({"run": "true", "replicas": 5, "time_limit": "90m"})

@@ -42,7 +42,10 @@ class Prepared(Supply):
         code: StoredTree | None,
         image: ImageSupply | None,
         open_secrets: Callable[[], Mapping[str, str]],
+        search_path: str = "",
     ) -> None:
+        """`search_path` is the submitter's PATH, which counts on this machine alone."""
+        self._search_path = search_path
         assert spec.prepare
         self._spec, self._image, self._open_secrets = spec, image, open_secrets
         self._code = code.tree.path if code else ""
@@ -99,12 +102,14 @@ class Prepared(Supply):
 
     def _launch(self, engine: Engine, site: Site, delivery: Delivery) -> Launch:
         spec, secrets = self._spec, self._open_secrets()
+        is_here = engine.cluster.type == "local"
         # What half failed must not be kept as if it were whole.
         job = Job(run=f"set -e; {spec.prepare}", image=spec.image, envs=spec.envs)
         return Launch(
             f"skerry-prepare-{_digest([self._key, site.root, site.name])[:20]}",
             job,
             (engine.slot_at(site),),
+            {"PATH": self._search_path} if is_here and self._search_path else {},
             paths={"SKERRY_PREPARED": self.path, "SKERRY_OUTPUT": self.path},
             code=self._code,
             image=self._image.deliver(delivery) if self._image else "",

@@ -8,6 +8,7 @@ from shlex import quote
 from skerry.artifacts.copies import free_disk
 from skerry.engines.engine import Engine, Finding, Survey
 from skerry.engines.hosts import AT_ONCE
+from skerry.engines.init import after_init
 from skerry.model.cluster import Cluster
 from skerry.model.errors import NeedsLoginError, SkerryError, UnreachableError
 from skerry.model.units import GIB, counted, format_size
@@ -20,9 +21,6 @@ LITTLE_DISK = GIB
 _WRITE_AND_RUN = """\
 file=check-$$; trap 'rm -f $file' EXIT
 echo '#!/bin/sh' >$file && chmod +x $file && ./$file"""
-_INIT = """\
-command -v module >/dev/null || {{ path=$PATH; . /etc/profile >/dev/null 2>&1; PATH=$path:$PATH; }}
-eval {init}"""
 
 
 def findings(engine: Engine) -> Iterator[Finding]:
@@ -70,7 +68,7 @@ def _of_site(site: Site, cluster: Cluster) -> Iterator[Finding]:
     lacks = f'for tool in {TOOLS}; do command -v $tool || {{ echo "no $tool" >&2; exit 1; }}; done'
     yield tried("the usual file tools are there", lacks, "install it, or busybox")
     if cluster.init:
-        script = f"$(command -v bash || echo sh) -c {quote(_INIT.format(init=quote(cluster.init)))}"
+        script = after_init(":", f"eval {quote(cluster.init)}")
         yield tried(
             "`init` succeeds", script, "mend it, unless it is meant for compute nodes alone"
         )

@@ -68,7 +68,10 @@ class SshEngine(HostsEngine):
     def _ask_hosts(self) -> dict[str, discovery.Host]:
         """All at once. A dead host takes long to say so, and must not hold up every survey."""
         for name, site in self._sites.items():
-            if name not in self._asked or self._asked[name].done():
+            last = self._asked.get(name)
+            if last and last.done() and not last.exception():
+                self._errors.pop(name, None)  # it is back, though it may have answered late
+            if not last or last.done():
                 self._asked[name] = self._askers.submit(self._look_at, site)
         wait(asked for name, asked in self._asked.items() if name not in self._errors)
         wait(self._asked.values(), GLANCE if len(self._errors) < len(self._sites) else None)

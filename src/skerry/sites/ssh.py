@@ -58,6 +58,7 @@ class SshSite(Site):
         return ProcessChannel(self._command(_SESSION, "-W", target), diagnose=self._broken)
 
     def terminal_command(self, script: str, tty: bool) -> list[str]:
+        self._ensure_connection()
         # The login shell may be csh or fish, which quote differently: it sees only octal escapes.
         escaped = re.sub(rb"[^\w/. ]", lambda c: b"\\%03o" % ord(c[0]), os.fsencode(script))
         remote = "exec sh -c " + quote(f'eval "$(printf "{escaped.decode()}")"')

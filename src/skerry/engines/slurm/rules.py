@@ -37,6 +37,8 @@ class Rules:
         chosen = _chosen_partitions(output, cluster)
         limits = [_limits(output, cluster, partition) for partition in chosen]
         max_time, max_queued = max(time for time, _ in limits), max(jobs for _, jobs in limits)
+        if not max_queued:
+            raise SkerryError("your account may submit no jobs there; set `account` or `qos`")
         states = [f"{p['PartitionName']} is {p.get('State', 'UP').lower()}" for p in chosen]
         is_open = any(state.endswith(" up") for state in states)
         return cls(
