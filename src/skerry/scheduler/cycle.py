@@ -13,7 +13,7 @@ from skerry.scheduler import allowance, reservations
 from skerry.scheduler.candidates import Profile
 from skerry.scheduler.cluster import Cluster
 from skerry.scheduler.moves import Moves
-from skerry.scheduler.options import room_for
+from skerry.scheduler.options import LARGE_FLEET, room_for
 from skerry.scheduler.queue import Job, Lane
 from skerry.scheduler.reservations import may_reserve
 from skerry.scheduler.state import State
@@ -21,7 +21,8 @@ from skerry.scheduler.turns import Turn, Turns
 from skerry.scheduler.values import Decision
 
 MAX_ROUNDS = 4
-MAX_REFUSALS = 50
+# How many jobs may weigh all their options and pass up the room, and how many may pass it in all.
+LIMITS, LARGE_FLEETS_LIMITS = (50, inf), (6, 1000)
 
 
 def decide(state: State) -> list[Decision]:
@@ -84,6 +85,8 @@ class _Walk:
         self.state, self.moves, self.fresh, self.changed = moves.state, moves, fresh, changed
         self.refusals = 0  # how many jobs weighed the room and stayed as they were
         self.passed: Counter[Lane] = Counter()
+        is_large = len(self.state.clusters) > LARGE_FLEET
+        self.max_refusals, self.passes_left = LARGE_FLEETS_LIMITS if is_large else LIMITS
 
     def run(self) -> None:
         line: list[Turn] = [(job, None) for job in self.fresh]
@@ -94,13 +97,16 @@ class _Walk:
                     heads = [turn for turn in heads if turn[0].target in self.changed]
                 line += heads
         turns = Turns(self.state.queue, self.state.now, line)
+        profiles, fresh_left = {job.profile for job, _ in line}, len(self.fresh)
         for job, lane in turns:
             if lane is None:
                 self.moves.settle(job)
-            elif (
-                self._has_anything_for(job.profile)
-                and (job.lane is not lane or job in self.fresh or self._offer(job, lane))
-                and (following := lane.after(job))
+                fresh_left -= 1
+            elif not self._has_anything_for(job.profile):
+                if not fresh_left and not any(map(self._has_anything_for, profiles)):
+                    return
+            elif (job.lane is not lane or job in self.fresh or self._offer(job, lane)) and (
+                following := lane.after(job)
             ):
                 turns.add(following, lane)
 
@@ -138,7 +144,7 @@ class _Walk:
                 self.moves.settle(job)
             return job.lane is not lane
         # When many have passed up the room to stay with their files, ask only those that need not.
-        if self.refusals < MAX_REFUSALS or any(
+        if self.refusals < self.max_refusals or any(
             state.files.ready(job.needs_on(cluster), cluster.name) for cluster in offered
         ):
             self.moves.settle(job)
@@ -148,4 +154,5 @@ class _Walk:
         else:
             self.moves.review_idle_room(job, offered)
         self.passed[lane] += 1
-        return self.passed[lane] < state.policy.lookahead
+        self.passes_left -= 1
+        return self.passes_left > 0 and self.passed[lane] < state.policy.lookahead

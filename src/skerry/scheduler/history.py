@@ -53,6 +53,7 @@ class RunTimes:
         self._default = policy.run_time
         self._means: dict[Family, tuple[float, int]] = {}
         self._cohorts: dict[Family, Cohort] = {}
+        self.version = 0  # goes up whenever a prediction may have changed
 
     def families(self, tenant: str, user: str, name: str, weight: float) -> tuple[Family, ...]:
         wide = ((tenant, weight), (tenant,))
@@ -65,6 +66,7 @@ class RunTimes:
         return families[1:] if len(families) == 4 and families[0] not in self._means else families
 
     def learn(self, families: tuple[Family, ...], run_time: float) -> None:
+        self.version += 1
         for family in families:
             mean, runs = self._means.pop(family, (0.0, 0))
             self._means[family] = mean + (run_time - mean) * max(NEWS, 1 / (runs + 1)), runs + 1
@@ -73,6 +75,7 @@ class RunTimes:
             self._cohorts.pop(oldest, None)
 
     def began(self, families: tuple[Family, ...], job: int, now: float) -> None:
+        self.version += 1
         if families[0] not in self._cohorts:
             self._cohorts[families[0]] = Cohort()
         self._cohorts[families[0]].add(job, now)
@@ -80,6 +83,7 @@ class RunTimes:
     def ended(self, families: tuple[Family, ...], job: int, at: float | None) -> None:
         """With no time if it was cut short."""
         if cohort := self._cohorts.get(families[0]):
+            self.version += 1
             cohort.end(job, at)
 
     def predict(self, families: tuple[Family, ...], time_limit: float | None) -> float:
@@ -118,12 +122,18 @@ class FairShare:
     def __init__(self, policy: Policy) -> None:
         self._half_life = policy.share_half_life
         self._tenants: dict[str, Use] = {}
-        self.weights: dict[str, float] = {}
+        self._weights: dict[str, float] = {}
+        self.version = 0  # goes up whenever a share may have changed
         self._all = Use()
         self._total = LEAST_USE
 
+    def set_weight(self, tenant: str, weight: float) -> None:
+        self.version += 1
+        self._weights[tenant] = weight
+
     def hold(self, tenant: str, weight: float, now: float) -> None:
         """The tenant now holds this much more, or less."""
+        self.version += 1
         if tenant not in self._tenants:
             self._tenants[tenant] = Use()
         for use in (self._tenants[tenant], self._all):
@@ -132,6 +142,7 @@ class FairShare:
 
     def take_stock(self, now: float) -> None:
         """Shares are of this total until next time, so one tenant's start lowers no other's."""
+        self.version += 1
         self._total = max(self._all.held + self._all.mean_at(now, self._half_life), LEAST_USE)
 
     def share(self, tenant: str, now: float) -> float:
@@ -139,4 +150,4 @@ class FairShare:
         if (use := self._tenants.get(tenant)) is None:
             return 0.0
         part = (use.held + use.mean_at(now, self._half_life)) / self._total
-        return part / self.weights.get(tenant, 1.0)
+        return part / self._weights.get(tenant, 1.0)

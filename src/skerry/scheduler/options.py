@@ -11,6 +11,7 @@ from skerry.scheduler.state import State
 
 GB = 1e9
 SHORTLIST = 8
+LARGE_FLEET = 2 * SHORTLIST  # clusters
 
 
 @dataclass(slots=True)
@@ -111,7 +112,7 @@ def shortlist(state: State, job: Job, all_with_room: bool) -> list[tuple[Cluster
     jobs look at different ones, and room that any other gets is offered to the job all the same.
     """
     candidates = open_to(job)
-    if len(candidates) <= 2 * SHORTLIST:
+    if len(candidates) <= LARGE_FLEET:
         return candidates
 
     def a_few(pairs: list[tuple[Cluster, Gang]], count: int) -> list[tuple[Cluster, Gang]]:

@@ -85,6 +85,8 @@ class Queue:
         self._run_times = run_times
         self._shares = shares
         self._patience = policy.least_patience
+        self._terms: dict[tuple[Family, float | None], tuple[float, float]] = {}
+        self._terms_as_of = 0.0, 0, 0
         self.lanes: dict[Profile, dict[tuple[object, ...], Lane]] = {}
 
     def take_stock(self, backlog: float) -> None:
@@ -124,14 +126,24 @@ class Queue:
         if policy.order == "fifo" or (policy.order is None and demand.strategy != "soonest"):
             urgency = waited / policy.fifo_size
         else:
-            run_time = self._run_times.predict_lately(job.families, demand.time_limit, now)
-            size = job.profile.gang.weight * run_time + LEAST_SIZE
-            share = policy.base_share + self._shares.share(demand.tenant, now)
-            urgency = (waited + min(run_time, policy.head_start)) / (size * share)
+            head_start, burden = self._fair_terms(job, now)
+            urgency = (waited + head_start) / burden
         if age > 2 * policy.most_patience:
             return -demand.priority, -age * 1e30, job.number
         overdue = (max(age, 0) / self._patience) ** STEEPNESS
         return -demand.priority, -urgency - overdue, job.number
+
+    def _fair_terms(self, job: Job, now: float) -> tuple[float, float]:
+        """Its head start, and its size times its tenant's share. A whole family has the same."""
+        if (state := (now, self._run_times.version, self._shares.version)) != self._terms_as_of:
+            self._terms, self._terms_as_of = {}, state
+        demand, policy = job.demand, self._policy
+        if (terms := self._terms.get(key := (job.families[0], demand.time_limit))) is None:
+            run_time = self._run_times.predict_lately(job.families, demand.time_limit, now)
+            size = job.profile.gang.weight * run_time + LEAST_SIZE
+            share = policy.base_share + self._shares.share(demand.tenant, now)
+            terms = self._terms[key] = min(run_time, policy.head_start), size * share
+        return terms
 
     def ahead_of(self, job: Job, now: float) -> int:
         """How many jobs come first and wait for one of the same clusters."""

@@ -100,7 +100,7 @@ class Scheduler:
     def set_tenant(self, name: str, weight: float, quota: Mapping[str, int]) -> None:
         """The quota is the most devices that it may hold at once, by model or by kind."""
         state = self._state
-        state.shares.weights[name] = weight
+        state.shares.set_weight(name, weight)
         state.claims.pop(name, None)
         state.quotas.limits.pop(name, None)
         if quota:
