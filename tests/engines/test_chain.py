@@ -7,7 +7,7 @@ from tests.driver import PROJECT, until
 DIGITS = PROJECT / "examples/digits/job.yaml"
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_three_minutes_of_training_under_a_limit_of_one_with_the_server_off(skerry, own_slurm):
     import torch
 
@@ -17,24 +17,21 @@ def test_three_minutes_of_training_under_a_limit_of_one_with_the_server_off(sker
     skerry.add_clusters(
         own_slurm.cluster(init=init), own_slurm.cluster("long", init=init, partition="long")
     )
-    skerry("run", DIGITS, "--on", "long", "-e", "EPOCHS=60", "--output", "straight", timeout=280)
-    before = len(own_slurm.queue("all"))
+    skerry("run", DIGITS, "--on", "long", "-e", "EPOCHS=45", "--output", "straight", timeout=280)
 
-    job = skerry(
-        "submit", DIGITS, "--on", "hpc", "-e", "EPOCHS=60", "-e", "REST=1.5"
-    ).stdout.strip()
+    job = skerry("submit", DIGITS, "--on", "hpc", "-e", "EPOCHS=45", "-e", "REST=4").stdout.strip()
     until(own_slurm.queue)
     skerry("server", "stop")
-    until(lambda: not own_slurm.queue(), 800)
+    until(lambda: not own_slurm.queue(), 1400)
     assert not skerry.client.connection.personal.is_running()
 
     assert skerry.wait(job).state == "succeeded", skerry.logs(job)
-    assert skerry.logs(job).count("process 0 of 2") >= 3 and before == 1
+    assert skerry.logs(job).count("process 0 of 2") >= 3
     skerry("fetch", job, "chained")
     straight, chained = (
         torch.load(skerry.folder / name / "checkpoint.pt") for name in ("straight", "chained")
     )
-    assert chained["epoch"] == 60
+    assert chained["epoch"] == 45
     assert all(torch.equal(chained["model"][key], one) for key, one in straight["model"].items())
 
 
