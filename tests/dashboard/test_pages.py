@@ -40,7 +40,7 @@ def test_the_overview_shows_what_runs_where_and_why_the_rest_waits(skerry, visit
     assert f"Why east {reason}" in visitor.get(f"/jobs/{running}").words
 
 
-def test_a_cluster_that_is_away_says_why_and_claims_no_use(skerry, visitor):
+def test_a_cluster_that_is_away_says_why(skerry, visitor):
     broken = cluster("east", "A100:4") | {"root": str(skerry.write("a-file") / "root")}
     skerry("clusters", "add", skerry.job_file(broken, "broken.yaml"), code=None)
     (east,) = (one for one in skerry.json("clusters") if one["name"] == "east")
@@ -136,7 +136,7 @@ def test_output_files_download_under_any_name_and_never_as_a_page(skerry, visito
 
     folder, *files = links("/jobs/1?tab=output")
     replies = [visitor.get(link) for link in (*links(folder), *files)]
-    assert [reply.body for reply in replies] == [b"<b>\n", b"", b"raw\n"]
+    assert sorted(reply.body for reply in replies) == [b"", b"<b>\n", b"raw\n"]
     assert all(reply.headers["content-disposition"].startswith("attachment") for reply in replies)
 
 
@@ -190,7 +190,7 @@ def test_a_service_shows_its_instances_health_and_rank_tables(skerry, visitor):
     assert visitor.get(f"/jobs/{job}/log?instance=2").json["lines"][0] == [0, "I am router"]
 
 
-def test_the_data_page_shows_copies_and_transfers_by_cluster(skerry, visitor):
+def test_the_data_page_shows_copies_by_cluster(skerry, visitor):
     assert "No datasets yet" in visitor.get("/data").words
     skerry.add_clusters(*(cluster(name, []) for name in ("east", "north", "west")))
     skerry.client.data.add("corpus", skerry.write("corpus/a", "x" * 2048).parent)

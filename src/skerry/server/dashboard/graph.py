@@ -72,11 +72,11 @@ def _set_of(call: Call, job_id: int) -> dict[int, list[int]]:
     database = call.services.database
     ends = sa.select(batches.c.first_job, batches.c.last_job).where(batches.c.last_job >= job_id)
     found = database.rows(ends.order_by(batches.c.last_job).limit(1))
-    first, last = found[0] if found and found[0].first_job <= job_id else (job_id, job_id)
-    rows = database.rows(
-        sa.select(jobs.c.id, jobs.c.spec["after"]).where(jobs.c.id.between(first, last))
-    )
-    return {one: [int(other) for other in after or ()] for one, after in rows}
+    if not found or found[0].first_job > job_id:
+        return {}
+    is_in_set = jobs.c.id.between(found[0].first_job, found[0].last_job)
+    rows = database.rows(sa.select(jobs.c.id, jobs.c.spec["after"].label("after")).where(is_in_set))
+    return {row.id: [int(other) for other in row.after or ()] for row in rows}
 
 
 def _nearest_first(after: dict[int, list[int]], job_id: int) -> list[int]:

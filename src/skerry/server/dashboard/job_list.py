@@ -77,11 +77,11 @@ def with_reasons(call: Call, listed: list[views.View]) -> list[views.View]:
 def count_unfinished(call: Call, tenants: Sequence[str]) -> dict[tuple[str, str], int]:
     """By tenant and state."""
     query = (
-        sa.select(jobs.c.tenant, jobs.c.state, sa.func.count())
+        sa.select(jobs.c.tenant, jobs.c.state, sa.func.count().label("jobs"))
         .where(jobs.c.tenant.in_(tenants), jobs.c.state.in_(WAITING + ACTIVE))
         .group_by(jobs.c.tenant, jobs.c.state)
     )
-    return {(tenant, state): count for tenant, state, count in call.services.database.rows(query)}
+    return {(row.tenant, row.state): row.jobs for row in call.services.database.rows(query)}
 
 
 def _conditions(words: str, cluster: str, user: str) -> list[sa.ColumnElement[bool]]:

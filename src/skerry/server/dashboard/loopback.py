@@ -44,6 +44,6 @@ def listen(context: Context, port: int) -> int:
             server_header=False,
             proxy_headers=False,
         )
-        serve, port = _Guest(config).serve([listener]), listener.getsockname()[1]
+        serve, port = _Guest(config).serve([listener]), int(listener.getsockname()[1])
         _serving[port] = anyio.from_thread.run_sync(asyncio.create_task, serve)
         return port

@@ -66,7 +66,7 @@ def folder(call: Call, job_id: int, replica: int, path: str) -> Folder | None:
         sizes[prefix + name] += entry.size
         if not slash:
             inside.append(entry)
-    inside.sort(key=lambda entry: entry.kind != FOLDER)
+    inside.sort(key=lambda entry: (entry.kind != FOLDER, entry.path.lower()))
     shown = [entry._replace(size=sizes[entry.path]) for entry in inside[:SHOWN_FILES]]
     return Folder(shown, len(inside) - len(shown))
 

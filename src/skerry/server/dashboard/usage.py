@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def means(database: Database, tenant: str | None, period: int, now: float) -> di
 
 def _groups(
     database: Database, tenant: str | None, origin: int, step: int, now: float
-) -> list[sa.Row[Any]]:
+) -> list[Sequence[Any]]:
     """Attempts by cluster, first step and last step. For accelerators and then for CPUs, each
     group has what they held, and the sums of their starts and of their ends, weighted by that."""
     start = sa.case((usage.c.started_at < origin, 0.0), else_=usage.c.started_at - origin)
