@@ -25,7 +25,7 @@ MIB = 1024**2
 IS_FULL = bool(os.environ.get("STAGING_FULL"))
 FILES = int(os.environ.get("STAGING_FILES") or (50_000 if IS_FULL else 20_000))
 S3_FILES = FILES if IS_FULL else FILES // 5  # the peers take minutes over the full size
-LARGE = (4096 if IS_FULL else 512) * MIB
+LARGE = 4096 * MIB if IS_FULL else FILES * 25_000
 MOST_FILES = 1_000_000 if IS_FULL else 5 * FILES
 DELAY = 0.025  # each way
 
@@ -66,7 +66,7 @@ def over_ssh(skerry: Skerry, delay: float) -> Iterator[Row]:
 
 
 def one_edit(skerry: Skerry, delay: float) -> Iterator[Row]:
-    files, _ = make_tree(skerry.folder / "d", 20_000, mean_size=15_000)
+    files, _ = make_tree(skerry.folder / "d", min(FILES, 20_000), mean_size=15_000)
     with ssh_site(skerry, delay) as ssh:
         rsync = "rsync", "-a", "-e", ssh, f"{skerry.folder}/d/", f"box:{skerry.folder}/rsync"
         job, times = skerry.job_file({"workdir": "d", "run": "true"}), []
@@ -81,7 +81,7 @@ def one_edit(skerry: Skerry, delay: float) -> Iterator[Row]:
             skerry.client.job(held).cancel()
         ours, theirs = map(median, zip(*times[1:], strict=True))
         yield Row(
-            "one edit in 20,000 files: from `submit` to staged", "s", ours, "rsync -a", theirs
+            f"one edit in {len(files):,} files: `submit` to staged", "s", ours, "rsync -a", theirs
         )
 
 
@@ -145,6 +145,7 @@ def scale(skerry: Skerry, delay: float) -> Iterator[Row]:
             adding = subprocess.Popen(
                 [BIN / "skerry", "data", "add", "d", "d"],
                 cwd=own.folder,
+                stderr=subprocess.DEVNULL,
                 env=own.env,
                 stdout=subprocess.DEVNULL,
             )

@@ -8,6 +8,9 @@ from contextlib import closing
 import pytest
 
 from skerry.artifacts import listings
+from skerry.artifacts.drafts import Draft
+from skerry.model.errors import SkerryError
+from skerry.sites.local import LocalSite
 from tests.artifacts.trees import CHECKSUM, MIB, checksum, contents, noise, shards, staged, write
 from tests.driver import until
 
@@ -87,7 +90,7 @@ def test_a_job_goes_to_its_data_and_the_data_follows_a_job(skerry, local, tmp_pa
     assert skerry.run(job).stdout == f"west {folder}\n{checksum(folder)}"
     assert not staged(west) and not any(skerry.home.glob("artifacts/*/packs/*"))
 
-    assert route(skerry, job, "east") == "direct from west if in reach, else relayed from west"
+    assert route(skerry, job, "east") == "direct from west if in reach, else relayed"
     assert skerry.run(job, "--on", "east").stdout == f"east {staged(east)[0]}\n{checksum(folder)}"
     skerry("data", "rm", "d", "--from", "east")
     assert route(skerry, job, "east") == "direct from west"
@@ -130,7 +133,8 @@ def test_confined_data_keeps_its_jobs_and_their_outputs_with_it(skerry, local, t
     for source in ("job:a", "dataset:m"):
         assert "must stay within" in skerry.run(reader(source), "--on", "us", code=2).stderr
         assert skerry.run(reader(source), "--on", "eu1").stdout == checksum(folder)
-    in_one_set = "{name: b, inputs: {d: 'dataset:d'}, run: 'true'}\n---\n{inputs: {d: 'job:b'}, run: 'true', placement: {clusters: us}}"
+    in_one_set = """{name: b, inputs: {d: 'dataset:d'}, run: 'true'}\n---
+{inputs: {d: 'job:b'}, run: 'true', placement: {clusters: us}}"""
     assert "job.yaml:3: its data must stay within" in skerry.run(in_one_set, code=2).stderr
     assert not any(skerry.home.glob("artifacts/*/packs/*")) and not staged(us)
 
@@ -202,7 +206,8 @@ def test_odd_keys_arrive_and_a_replaced_object_never_does(
 
 
 def test_a_job_publishes_to_s3_and_the_next_reads_it_there(skerry, bucket):
-    run = 'cd "$SKERRY_OUTPUT"; mkdir m; echo $SKERRY_REPLICA >m/w; ln -s m last; head -c 9000000 /dev/zero >z'
+    run = 'cd "$SKERRY_OUTPUT"; mkdir m; echo $SKERRY_REPLICA >m/w; ln -s m last'
+    run += "; head -c 9000000 /dev/zero >z"
     done = skerry.run(f"""
         {{name: a, replicas: 2, publish: '{bucket.uri}/out/', run: '{run}'}}
         ---
@@ -286,3 +291,27 @@ def test_a_hub_repository_is_pinned_to_its_commit(skerry, hub):
     done = skerry.run(reader("dataset:weights", run='wc -c <"$SKERRY_INPUT_D"'))
     assert int(done.stdout) == added["size"] > 80 * MIB
     skerry("data", "verify", "weights")
+
+
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_a_hub_file_with_the_wrong_hash_never_enters_a_draft(hub, tmp_path, is_direct):
+    from skerry.artifacts.sources.hub import HubSource, pin
+
+    manifest = pin(f"{MODEL}/1_Pooling", with_token=False)
+    source, right = HubSource(manifest.source, with_token=False), manifest.entries[-1]
+    with closing(LocalSite("here", str(tmp_path / "site"))) as site:
+        draft, puller = Draft(site, "draft", writable=False), source.puller(site, right)
+        if is_direct and not puller:
+            pytest.skip("curl does not reach the Hub with a site's own settings")
+
+        def fetch(entry):
+            if is_direct:
+                return draft.pull(puller([entry]), [entry])
+            return draft.unpack(source.members([entry]))
+
+        file = tmp_path / "site" / draft.tree / right.path
+        with pytest.raises(SkerryError, match="wrong hash"):
+            fetch(right._replace(content="0" * 40))
+        assert not file.exists()
+        fetch(right)
+        assert "word_embedding_dimension" in file.read_text()

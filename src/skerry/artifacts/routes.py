@@ -44,7 +44,8 @@ class Router:
         relayed = _words(sources[0], is_direct=False)
         for source in self._worth_trying(site, sources, size):
             is_known = self._tried.get(site, {}).get(source.name, (False, 0))[0]
-            return _words(source, True) + ("" if is_known else f" if in reach, else {relayed}")
+            other = "relayed" if source is sources[0] else relayed
+            return _words(source, True) + ("" if is_known else f" if in reach, else {other}")
         return relayed
 
     def send(

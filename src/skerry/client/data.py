@@ -63,7 +63,7 @@ class Data:
                 if news["delay"] not in (delay, ""):
                     self._observer.notice(f"{(delay := news['delay'])}; trying again")
                 if news["route"]:
-                    what = f"{news['name']} to {to}, {news['route']}"
+                    what = f"staging {news['name']} at {to}"
                     advance = advance or stack.enter_context(
                         self._observer.progress(what, news["size"])
                     )

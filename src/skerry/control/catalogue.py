@@ -64,6 +64,11 @@ class Catalogue:
         rows = self._database.rows(_TREE, owner=tenant, wanted=digest)
         return next((TreeFacts(*(getattr(r, f) for f in TreeFacts._fields)) for r in rows), None)
 
+    def is_uploaded(self, tenant: str, digest: str) -> bool:
+        """A listing is not: by its digest it would get past its grant or its dataset's bounds."""
+        facts = self.tree(tenant, digest)
+        return bool(facts and facts.is_whole and not facts.source)
+
     def mark_used(self, tenant: str, digest: str, at: float) -> None:
         with self._database.write() as connection:
             chosen = trees.update().filter_by(tenant=tenant, digest=digest)

@@ -80,13 +80,8 @@ class Inputs:
         which, path = split_source(source)
         match scheme_of(source):
             case "tree":
-                facts = self._catalogue.tree(self._tenant, which)
-                if which not in self._unsent and not (facts and facts.is_whole):
+                if not (which in self._unsent or self._catalogue.is_uploaded(self._tenant, which)):
                     raise InvalidError(f"{source!r} has not been uploaded")
-                if (
-                    facts and facts.source
-                ):  # by its digest it would get past its grant or its bounds
-                    raise InvalidError(f"{source!r} is not an upload; name it by its source")
                 return source, None
             case "dataset":
                 version = self._catalogue.datasets.find(self._tenant, which)[-1]

@@ -12,7 +12,8 @@ from skerry.control.datasets import Version
 from skerry.control.origins import Origins, version_of
 from skerry.control.publishing import version_from_output
 from skerry.control.services import Caller, Services
-from skerry.control.staging import Order, Staging
+from skerry.control.staging import Staging
+from skerry.control.transfers import Order
 from skerry.control.trees import DatasetTree
 from skerry.control.views import find_job
 from skerry.model.errors import ForbiddenError, InvalidError, NotFoundError, SkerryError
@@ -123,8 +124,7 @@ class Library:
         )
         match scheme_of(source):
             case "tree":
-                facts = catalogue.tree(tenant, which)
-                if not (facts and facts.is_whole) or facts.source or ".." in path.split("/"):
+                if not catalogue.is_uploaded(tenant, which) or ".." in path.split("/"):
                     raise InvalidError(f"{source!r} has not been uploaded")
                 manifest = catalogue.store(tenant).manifest(which)
             case "s3" | "hf":

@@ -119,7 +119,13 @@ class Packing:
         if spec.prepare:
             store = services.catalogue.store(job.tenant)
             prepared = Prepared(
-                spec, job.tenant, store, code, image, lambda: services.vault.open(job.secrets)
+                spec,
+                job.tenant,
+                store,
+                code,
+                image,
+                lambda: services.vault.open(job.secrets),
+                job.search_path,
             )
             luggage.supplies.append(prepared)
             luggage.paths["SKERRY_PREPARED"] = prepared.path

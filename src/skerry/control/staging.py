@@ -1,15 +1,10 @@
 """Brings supplies to clusters while their jobs wait. Jobs that need the same share one transfer."""
 
 import secrets
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
-from skerry.artifacts.room import NoRoomError
 from skerry.artifacts.routes import Route, Router
 from skerry.control import events as ev
 from skerry.control.driver import Driver
@@ -20,55 +15,10 @@ from skerry.control.services import Services
 from skerry.control.stock import Copy as Copy
 from skerry.control.stock import Stock
 from skerry.control.supplies import Delivery, Supply
+from skerry.control.transfers import Order, Transfer, View, Waiter
 from skerry.control.trees import TreeSupply
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import UnreachableError
 from skerry.scheduler import Scheduler
-from skerry.sites.shell import ScriptError
-
-View = dict[str, Any]
-SCRIPT_TRIES = 3  # a site's command may fail for a passing reason
-
-
-@dataclass(eq=False)
-class Order:
-    """A person's wish for a copy. It waits for the transfer as a job would."""
-
-    tenant: str
-    pin: bool | None
-    transfer: "Transfer | None" = None
-    asked_at: float = field(default_factory=time.time)
-    news: ev.Event | None = None
-    done: threading.Event = field(default_factory=threading.Event)
-
-    @property
-    def is_forsaken(self) -> bool:
-        return time.time() - self.asked_at > 600
-
-
-Waiter = Instance | Order
-
-
-@dataclass(eq=False)
-class Transfer:
-    supply: Supply
-    cluster: str
-    waiters: set[Waiter] = field(default_factory=set)
-    sent: int = 0
-    size: int = 0  # of all that it has sent and has yet to, once that is known
-    route: Route | None = None
-    began_at: float = 0.0
-    failures: int = 0
-    faults: int = 0  # failures other than of a link
-
-    @property
-    def jobs(self) -> list[Instance]:
-        return [waiter for waiter in list(self.waiters) if isinstance(waiter, Instance)]
-
-    def view(self) -> View:
-        need, route = self.supply.need, str(self.route or "")
-        size = max(self.size if self.route else need.size, self.sent)
-        where = {"name": need.name, "cluster": self.cluster, "route": route}
-        return where | {"sent": self.sent, "size": size, "began_at": self.began_at}
 
 
 class Staging:
@@ -235,7 +185,7 @@ class Staging:
         supply, sent_before = transfer.supply, transfer.sent
         transfer.began_at = time.time()
         try:
-            handle, now = self._deliver(transfer, delivery), time.time()
+            handle, now = transfer.deliver(delivery, self.eviction), time.time()
             copy = Copy(supply.origin, supply.need.size, handle, now, supply.files, now)
             if old := self.stock.copies.get(transfer.cluster, {}).get(supply.need.key):
                 copy = copy._replace(is_pinned=old.is_pinned)
@@ -243,23 +193,11 @@ class Staging:
                 self.stock.record(transfer.cluster, supply.need.key, copy)
             news = partial(self._arrived, transfer, copy, transfer.sent - sent_before)
         except Exception as error:  # noqa: BLE001 - the loop decides what each failure means
-            is_lasting = _is_lasting(transfer, error)
-            if is_lasting and isinstance(supply, TreeSupply):
-                _discard_drafts(delivery.driver, supply)
+            if is_lasting := transfer.gives_up_on(error):
+                transfer.discard_drafts(delivery.driver)
             is_stuck = isinstance(error, RoomInUseError)
             news = partial(self._failed, transfer, described(error), is_lasting, is_stuck)
         self._loop.post(partial(self._ended, transfer, delivery, news))
-
-    def _deliver(self, transfer: Transfer, delivery: Delivery) -> str:
-        supply, driver, limits = transfer.supply, delivery.driver, delivery.driver.cluster.limits
-        takes_room = isinstance(supply, TreeSupply) and not supply.is_placed_at(driver.name)
-        if takes_room and (limits.storage or limits.files):
-            self.eviction.reserve(driver, supply, transfer.jobs)
-        while True:
-            try:
-                return supply.deliver(delivery)
-            except NoRoomError as lack:
-                self.eviction.relieve(driver, supply, lack, transfer.jobs)
 
     def _ended(self, transfer: Transfer, delivery: Delivery, news: Callable[[], None]) -> None:
         self.eviction.incoming.pop((transfer.cluster, transfer.supply.need.key), None)
@@ -306,18 +244,3 @@ class Staging:
             reason = f"cannot stage {its}{need.name} at {cluster}: {cause}"
             gives_up = is_lasting or (isinstance(waiter, Order) and waiter.is_forsaken)
             self._tell(waiter, ev.Refused(cluster, reason) if gives_up else ev.Delayed(reason))
-
-
-def _is_lasting(transfer: Transfer, error: Exception) -> bool:
-    transfer.failures += 1
-    if isinstance(error, UnreachableError) or transfer.supply.is_awaited:
-        return False
-    transfer.faults += 1
-    is_plain = isinstance(error, SkerryError) and not isinstance(error, ScriptError)
-    return is_plain or transfer.faults >= SCRIPT_TRIES
-
-
-def _discard_drafts(driver: Driver, supply: TreeSupply) -> None:
-    for site in driver.present_sites():
-        with suppress(SkerryError):
-            site.remove(f"drafts/{supply.tree.draft_name}")
