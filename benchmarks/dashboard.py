@@ -110,7 +110,7 @@ def pages(skerry, size, job):
 
 def in_browser(skerry):
     line = "step 12345  loss 2.3456  lr 3.0e-04  tokens/s 41234"
-    big = skerry.submit({"run": f"yes {line} | head -c {LOG_BYTES}; echo; echo the end"})
+    big = skerry.submit({"run": f"yes {line} | head -c {LOG_BYTES - 9}; echo; echo the end"})
     skerry.wait(big, 170)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)

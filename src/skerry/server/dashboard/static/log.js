@@ -83,7 +83,8 @@ export class LogView {
       const part = await this.fetch("", { start: window.end });
       if (part && window === this.window) {
         const follows = wasFollowing && this.isFollowing();
-        if (follows && part.size - part.end > MOST_BEHIND) return this.open();
+        const hasShrunk = !part.is_live && part.size < part.end; // it passed the server's limit
+        if (hasShrunk || (follows && part.size - part.end > MOST_BEHIND)) return this.open();
         this.append(part);
         window.isCatchingUp = follows;
         if (follows) text.scrollTop = text.scrollHeight;
@@ -173,8 +174,8 @@ export class LogView {
 
   describe() {
     if (!this.window || this.hasFailed) return;
-    if (!this.window.isLive) this.say(this.text.firstChild ? "Complete" : "It printed nothing");
-    else this.say(this.isFollowing() ? "Live" : "Paused: End follows it again");
+    if (this.window.isLive) this.say(this.isFollowing() ? "Live" : "Paused: End follows it again");
+    else this.say(this.text.firstChild ? "Ended" : "Empty, or no longer kept");
   }
 
   say(words) {
