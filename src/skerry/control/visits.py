@@ -73,7 +73,8 @@ class Visits:
                 raise draft.fault(key, problem)
         digest = split_source(spec.workdir or "")[0]
         if spec.workdir and not (
-            scheme_of(spec.workdir) == "tree" and self._services.catalogue.tree(job.tenant, digest)
+            scheme_of(spec.workdir) == "tree"
+            and self._services.catalogue.is_uploaded(job.tenant, digest)
         ):
             raise draft.fault("workdir", f"{spec.workdir!r} has not been uploaded")
 

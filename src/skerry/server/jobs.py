@@ -137,7 +137,7 @@ def retry_needs(call: Asked, job: str) -> Json:
 @router.post("/jobs/{job}/retry")
 def retry(call: Asked, job: str, asked: Retry) -> Json:
     for digest in asked.work_folders.values():
-        if not call.services.catalogue.tree(call.caller.tenant, digest):
+        if not call.services.catalogue.is_uploaded(call.caller.tenant, digest):
             raise InvalidError(f"the tree {digest!r} has not been uploaded")
     sources = {folder: tree_source(digest) for folder, digest in asked.work_folders.items()}
     ids = call.control.retry(call.job(job).id, asked.secrets, sources)
