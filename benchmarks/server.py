@@ -28,7 +28,7 @@ from tests.team_driver import Team
 SCALE = float(os.environ.get("SKERRY_BENCHMARK_SCALE", "1"))
 FINISHED, QUEUED, RUNNING = (round(SCALE * count) for count in (1_000_000, 100_000, 10_000))
 SINGLES, IN_BATCHES, BATCH = round(5000 * SCALE), round(20_000 * SCALE), 500
-CLUSTERS, CLIENTS, QUESTIONS = 10, 32, 300
+CLUSTERS, CLIENTS, QUESTIONS = 10, 32, max(round(500 * SCALE), 10)
 COMMAND = (sys.executable, "-m", "benchmarks.server_engine")
 
 

@@ -17,16 +17,16 @@ from tests.driver import until
 
 
 def test_a_new_user_logs_in_runs_a_job_and_logs_out(team, skerry):
-    token = team("users", "add", "ana@example.org").stdout
+    token = team("users", "add", "trainer@example.org").stdout
     assert "no token" in skerry("login", team.server.url, code=2).stderr
     assert "does not know" in skerry("login", team.server.url, input="skerry_1_2", code=1).stderr
     skerry("login", team.server.url, input=f"\ufeff{token.strip()}\r\n")
     assert (skerry.home / "login.json").stat().st_mode & 0o077 == 0
 
     assert skerry.run("run: echo hello").stdout == "hello\n"
-    assert team.status(1).user == "ana@example.org"
+    assert team.status(1).user == "trainer@example.org"
     assert skerry.json("whoami")["role"] == "member"
-    assert "only an admin" in skerry("users", "add", "eve", code=1).stderr
+    assert "only an admin" in skerry("users", "add", "another", code=1).stderr
 
     elsewhere = team.server.url.replace("127.0.0.1", "localhost")
     said = skerry("jobs", env={"SKERRY_SERVER": elsewhere}, code=1).stderr
@@ -56,27 +56,27 @@ def test_tokens_expire_are_revoked_and_are_stored_as_hashes(team):
 
 
 def test_no_token_makes_one_that_may_do_more_or_last_longer(team):
-    ana = team.add_user("ana")
-    mine = ana.json("whoami")
-    assert ana.json("tokens", "add", "--expires", "900d")["expires_at"] == mine["expires_at"]
-    assert "at most a member" in ana("tokens", "add", "--role", "admin", code=1).stderr
-    assert "only an admin" in ana("tokens", "add", "--user", "admin", code=1).stderr
-    ana("tokens", "revoke", team.json("whoami")["token"], code=2)
+    trainer = team.add_user("trainer")
+    mine = trainer.json("whoami")
+    assert trainer.json("tokens", "add", "--expires", "900d")["expires_at"] == mine["expires_at"]
+    assert "at most a member" in trainer("tokens", "add", "--role", "admin", code=1).stderr
+    assert "only an admin" in trainer("tokens", "add", "--user", "admin", code=1).stderr
+    trainer("tokens", "revoke", team.json("whoami")["token"], code=2)
 
     watcher = team.json("tokens", "add", "--role", "viewer")["token"]
-    for body in ({"role": "admin"}, {"user": "ana"}):
+    for body in ({"role": "admin"}, {"user": "trainer"}):
         assert team.server.request("POST", "/v1/tokens", watcher, body)[0] == 403
     path = f"/v1/tokens/{team.json('whoami')['token']}"
     assert team.server.request("DELETE", path, watcher)[0] == 403
 
 
 def test_a_change_to_a_user_counts_at_once(team):
-    ana = team.add_user("ana")
-    team("users", "set", "ana", "--role", "viewer")
-    assert "only a member" in ana.run("run: 'true'", code=1).stderr
-    team("users", "rm", "ana")
-    team("users", "add", "ana")
-    assert "revoked" in ana("jobs", code=1).stderr
+    trainer = team.add_user("trainer")
+    team("users", "set", "trainer", "--role", "viewer")
+    assert "only a member" in trainer.run("run: 'true'", code=1).stderr
+    team("users", "rm", "trainer")
+    team("users", "add", "trainer")
+    assert "revoked" in trainer("jobs", code=1).stderr
     assert "only admin" in team("users", "rm", "admin", code=1).stderr
     assert "only admin" in team("users", "set", "admin", "--role", "member", code=1).stderr
 

@@ -17,14 +17,16 @@ from tests.driver import PROJECT, until
 
 
 def test_a_backup_taken_under_load_restores_to_a_working_server(team, new_team, skerry, postgres):
-    ana, starts, is_enough = team.add_user("ana"), team.folder / "starts", Event()
-    held = ana.submit("{run: echo $KEY | rev, secrets: [KEY]}", "--hold", env={"KEY": "hunter2"})
+    trainer, starts, is_enough = team.add_user("trainer"), team.folder / "starts", Event()
+    held = trainer.submit(
+        "{run: echo $KEY | rev, secrets: [KEY]}", "--hold", env={"KEY": "hunter2"}
+    )
 
     def keep_submitting():
         for number in itertools.takewhile(lambda _: not is_enough.is_set(), itertools.count()):
-            code = ana.write("code/number", str(number)).parent
+            code = trainer.write("code/number", str(number)).parent
             script = f"echo $SKERRY_JOB_ID >>{starts}; sleep 0.3; tee $SKERRY_OUTPUT/n <number"
-            last = ana.client.submit(Job(run=script, name=str(number), workdir=str(code)))
+            last = trainer.client.submit(Job(run=script, name=str(number), workdir=str(code)))
             if number % 12 == 11:
                 last.wait(120)
 
@@ -32,34 +34,35 @@ def test_a_backup_taken_under_load_restores_to_a_working_server(team, new_team, 
     with ThreadPoolExecutor() as pool:
         load = pool.submit(keep_submitting)
         try:
-            until(lambda: len(ana.client.jobs(["succeeded"])) >= 5, 120)
+            until(lambda: len(trainer.client.jobs(["succeeded"])) >= 5, 120)
             counts = skerry.json("server", "backup", backup, "--database", team.database, env=old)
         finally:
             is_enough.set()
         load.result()
-    last_id = int(ana.client.jobs()[0].id)
-    ana.client.wait([job.id for job in ana.client.jobs(limit=None) if job.id != held], 120)
+    last_id = int(trainer.client.jobs()[0].id)
+    trainer.client.wait([job.id for job in trainer.client.jobs(limit=None) if job.id != held], 120)
     team.server.kill()
     shutil.rmtree(team.server_home)
 
     database = postgres.new_database()
     skerry("server", "restore", backup, "--database", database)
     restored = new_team(database=database, home=skerry.home)
-    ana.use(restored.server.url, ana.token)
-    until(lambda: not ana.client.jobs(["queued", "staging", "starting", "running"]), 120)
-    jobs = ana.client.jobs(limit=None)
+    trainer.use(restored.server.url, trainer.token)
+    until(lambda: not trainer.client.jobs(["queued", "staging", "starting", "running"]), 120)
+    jobs = trainer.client.jobs(limit=None)
     assert len(jobs) == counts["jobs"]
     assert len(set(started := starts.read_text().split())) == len(started)
 
-    complete = [job for job in jobs if job.state == "succeeded"]
+    was_live = {job.id for job in jobs if "restored from a backup" in str(trainer.history(job.id))}
+    complete = [job for job in jobs if job.id not in was_live]
     assert len(complete) >= 5
     for job in complete:
-        ana.client.job(job.id).fetch(ana.folder / job.id)
-        assert (ana.folder / job.id / "n").read_text() == ana.logs(job.id) == job.name
-    ana("release", held)
-    assert ana.wait(held).state == "succeeded" and ana.logs(held) == "2retnuh\n"
-    assert int(new := ana.submit("{workdir: code, run: cat number}")) > last_id
-    assert ana.wait(new).state == "succeeded"
+        trainer.client.job(job.id).fetch(trainer.folder / job.id)
+        assert (trainer.folder / job.id / "n").read_text() == trainer.logs(job.id) == job.name
+    trainer("release", held)
+    assert trainer.wait(held).state == "succeeded" and trainer.logs(held) == "2retnuh\n"
+    assert int(new := trainer.submit("{workdir: code, run: cat number}")) > last_id
+    assert trainer.wait(new).state == "succeeded"
 
     elsewhere = {"SKERRY_HOME": str(skerry.folder / "other")}
     said = skerry("server", "restore", backup, "--database", database, env=elsewhere, code=1).stderr
@@ -105,7 +108,7 @@ def test_a_personal_servers_database_moves_to_postgresql_whole(skerry, new_team,
     reading = {"inputs": inputs, "run": "cat $SKERRY_INPUT_A/1/* $SKERRY_INPUT_B/*"}
     assert team.run(reading).stdout == "contentcontent"
     # `local` was one person's own account, and does not become everyone's.
-    assert team.add_user("ana").json("clusters") == []
+    assert team.add_user("trainer").json("clusters") == []
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="it needs systemd")

@@ -49,18 +49,18 @@ def test_metrics_show_the_queue_the_clusters_and_the_requests(new_team):
         ("skerry_standbys",): 0,
     }
     assert {key: found.get(key) for key in expected} == expected
-    assert team.server.request("GET", "/metrics", team.add_user("ana").token)[0] == 403
+    assert team.server.request("GET", "/metrics", team.add_user("trainer").token)[0] == 403
 
 
 def test_the_audit_trail_and_the_log_say_who_did_what(team):
-    ana = team.add_user("ana")
-    job = ana.submit("{run: 'true', secrets: [KEY]}", "--hold", env={"KEY": "hunter2"})
-    ana.client.job(job).cancel()
+    trainer = team.add_user("trainer")
+    job = trainer.submit("{run: 'true', secrets: [KEY]}", "--hold", env={"KEY": "hunter2"})
+    trainer.client.job(job).cancel()
     with pytest.raises(ForbiddenError):
-        ana.client.clusters.remove("local")
+        trainer.client.clusters.remove("local")
     team.kill_server()
 
-    trail = [(one["action"], one["status"]) for one in team.json("audit", "--user", "ana")]
+    trail = [(one["action"], one["status"]) for one in team.json("audit", "--user", "trainer")]
     expected = [("DELETE /v1/clusters/local", 403), ("POST /v1/jobs/1/cancel", 200)]
     assert trail == [*expected, ("POST /v1/jobs", 200)]
     assert "member of default" in team("audit", "--since", "1h").stdout
@@ -68,22 +68,22 @@ def test_the_audit_trail_and_the_log_say_who_did_what(team):
     text = team.server.log.read_text()
     lines = [json.loads(line) for line in text.splitlines()]
     [cancel] = [line for line in lines if line["message"] == "POST /v1/jobs/1/cancel"]
-    assert (cancel["user"], cancel["status"], cancel["address"]) == ("ana", 200, "127.0.0.1")
-    assert "hunter2" not in text and ana.token not in text
+    assert (cancel["user"], cancel["status"], cancel["address"]) == ("trainer", 200, "127.0.0.1")
+    assert "hunter2" not in text and trainer.token not in text
 
 
 def test_usage_is_priced_as_it_was_and_shown_to_its_own_tenant(new_team):
     team = new_team()
-    ana, sam = team.add_user("ana", "vision"), team.add_user("sam", "speech")
+    trainer, outsider = team.add_user("trainer", "vision"), team.add_user("outsider", "speech")
     box = {"accelerators": "A100:4", "tenants": ["vision", "speech"]}
     team.add_local(price=2.5, **box)
     job = Job(run="sleep 0.5", resources={"accelerators": "A100:2"})
-    ends = [user.client.submit(job).wait(60) for user in (ana, sam)]
+    ends = [user.client.submit(job).wait(60) for user in (trainer, outsider)]
     team.add_local(price=100, **box)
 
-    [row] = ana.json("usage")
+    [row] = trainer.json("usage")
     hours = 2 * (ends[0].ended_at - ends[0].started_at) / 3600
-    assert (row["tenant"], row["user"], row["cluster"]) == ("vision", "ana", "local")
+    assert (row["tenant"], row["user"], row["cluster"]) == ("vision", "trainer", "local")
     assert (row["accelerator_hours"], row["cost"]) == pytest.approx((hours, 2.5 * hours))
     rows = csv.DictReader(team("usage", "--by", "tenant,model", "--csv").stdout.splitlines())
     assert [(r["tenant"], r["model"]) for r in rows] == [("speech", "A100"), ("vision", "A100")]
@@ -180,10 +180,10 @@ def test_a_long_log_keeps_its_start_and_its_end(skerry):
 
 def test_requests_past_a_limit_get_a_clear_refusal(new_team):
     team = new_team(settings={"rate_limit": 2})
-    ana = team.add_user("ana")
+    trainer = team.add_user("trainer")
     with pytest.raises(InvalidError, match="a request may be at most 64 MiB"):
-        ana.client.connection.call("POST", "/v1/job-files", {"text": "x" * MAX_REQUEST_BYTES})
-    replies = (team.server.request("GET", "/v1/me", ana.token) for _ in range(1000))
+        trainer.client.connection.call("POST", "/v1/job-files", {"text": "x" * MAX_REQUEST_BYTES})
+    replies = (team.server.request("GET", "/v1/me", trainer.token) for _ in range(1000))
     assert b"at most 2 requests a second" in next(body for status, body in replies if status == 429)
     assert team.server.request("GET", "/v1/me", team.token)[0] == 200
-    assert ana.client.jobs() == []  # a client waits for its turn
+    assert trainer.client.jobs() == []  # a client waits for its turn

@@ -42,7 +42,7 @@ PAGES = [route for route in routes_of(create_dashboard(None)) if "/sign-in" not 
 @pytest.fixture(scope="module")
 def world(postgres, tmp_path_factory):
     with closing(Team(tmp_path_factory.mktemp("routes"), postgres.new_database())) as team:
-        owner = team.add_user(f"{PRIVATE}-ana", PRIVATE)
+        owner = team.add_user(f"{PRIVATE}-trainer", PRIVATE)
         team.add_local(f"{PRIVATE}-box", tenants=[PRIVATE])
         team.add_local("other-box", tenants=["other"])
         owner.write("code/file", PRIVATE)
@@ -57,16 +57,16 @@ def world(postgres, tmp_path_factory):
             job=job,
             digest=tree.name,
             token=owner.client.connection.call("GET", "/v1/me")["token"],
-            colleague=team.add_user("ben", PRIVATE).token,
-            viewer=team.add_user("vi", PRIVATE, "viewer").token,
-            stranger=team.add_user("sam", "other").token,
+            colleague=team.add_user("colleague", PRIVATE).token,
+            viewer=team.add_user("watcher", PRIVATE, "viewer").token,
+            stranger=team.add_user("outsider", "other").token,
         )
 
 
 def ask(world, route, token):
     """The route, aimed at what the tenant under test has."""
     method, template = route.split()
-    kinds = {"clusters": "-box", "datasets": "-set", "users": "-ana"}
+    kinds = {"clusters": "-box", "datasets": "-set", "users": "-trainer"}
     name = PRIVATE + next((end for kind, end in kinds.items() if f"/{kind}/" in template), "")
     values = {"job": world.job, "digest": world.digest, "token": world.token, "name": name}
     path = re.sub(r"\{(\w+)[^}]*\}", lambda found: values.get(found[1], "0"), template)

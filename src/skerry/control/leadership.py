@@ -21,7 +21,7 @@ from skerry.model.errors import UnreachableError
 
 LOCK = 0x736B7279
 BEAT = 0.2  # seconds between a leader's pulses, and between a standby's looks
-SILENCE = 3.5  # a leader with no pulse for this long is deposed
+SILENCE = 3.0  # a leader with no pulse for this long is deposed
 
 _HOLDER = f"""
     SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database

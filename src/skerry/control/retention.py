@@ -80,7 +80,7 @@ def _awaited(rows: list[sa.Row[tuple[list[str] | None]]]) -> set[int]:
 
 
 def _is_only(output: dict[str, object]) -> bool:
-    return bool(output["size"]) and not output["digest"]
+    return not output["digest"]
 
 
 def _references() -> list[sa.Column[int]]:

@@ -30,15 +30,16 @@ from skerry.server.context import Context, admit
 from skerry.server.dashboard import links
 from skerry.server.replies import Json, come_back
 
+# A request is matched against them in turn, so the busiest come first.
 _ROUTES = (
-    datasets,
-    applies,
-    jobs,
     submits,
+    jobs,
     follow,
     artifacts,
+    datasets,
     clusters,
     tunnels,
+    applies,
     usage,
     lifecycle,
     links,

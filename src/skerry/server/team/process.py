@@ -29,7 +29,7 @@ from skerry.server import serving
 from skerry.server.context import Context
 from skerry.server.replies import Json, come_back
 from skerry.server.team import founding, json_log
-from skerry.server.team.app import create_team_app
+from skerry.server.team.app import create_team_app, prepare_api
 from skerry.server.team.options import Options
 from skerry.server.team.relay import Relay
 
@@ -77,6 +77,7 @@ class TeamServer(uvicorn.Server):
         self._home, self._options, self._postgres = home, options, postgres
         self._listener, self._certificate = listener, certificate
         self._address = options.address(listener)
+        self._api = prepare_api()
         self._app: ASGIApp | None = None
         self._relay: Relay | None = None
         self.context: Context | None = None
@@ -166,7 +167,7 @@ class TeamServer(uvicorn.Server):
         context.bell.attach(self._loop)
         services = context.control.services
         founding.settle(home, services.accounts, services.ledger.installation)
-        app = create_team_app(context, count_standbys)
+        app = create_team_app(self._api, context, count_standbys)
         serving.begin(context)
         serving.repeat("audit", 0.5, services.audit.flush)
         self.context, self._app = context, app
