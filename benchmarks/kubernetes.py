@@ -15,7 +15,7 @@ from tests.driver import Skerry
 from tests.kubernetes_lab import Kube
 from tests.lab import running
 
-RUNS = 7
+RUNS = int(os.environ.get("KUBERNETES_RUNS", 7))
 DRAINED = int(os.environ.get("KUBERNETES_JOBS", 30))
 PEER = "a bare Job"
 CPUS = 0.25  # 16 at a time on the lab's two nodes

@@ -1,11 +1,13 @@
 """Routes about applied Kubernetes manifests."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from skerry.control.applies.applies import Order
+from skerry.model.documents import describe_faults
+from skerry.model.errors import InvalidError
 from skerry.model.fields import Name, Text
 from skerry.model.job import Placement
 from skerry.model.manifests import MAX_OBJECTS, read_manifests
@@ -22,7 +24,7 @@ class ManifestFile(BaseModel):
 
 class Manifests(BaseModel):
     files: Annotated[list[ManifestFile], Field(min_length=1, max_length=MAX_OBJECTS)]
-    placement: Placement | None = None
+    placement: dict[str, Any] | None = None  # as in a job file
     origin: Text = ""
     dry_run: bool = False
 
@@ -31,7 +33,11 @@ class Manifests(BaseModel):
 def apply(call: Asked, name: Name, given: Manifests) -> Json:
     """Bring the clusters to these manifests, and remove what the last ones had besides."""
     manifests = read_manifests([(file.name, file.text) for file in given.files])
-    order = Order(name, manifests, given.placement, given.origin, given.dry_run)
+    try:
+        placement = Placement.model_validate(given.placement) if given.placement else None
+    except ValidationError as error:
+        raise InvalidError(describe_faults(error.errors())) from None
+    order = Order(name, manifests, placement, given.origin, given.dry_run)
     return Json(call.control.applies.apply(call.caller, order))
 
 

@@ -142,6 +142,8 @@ class Api:
         # It answers with a 500 to a field that no schema has, too.
         if status in (408, 429) or (status >= 500 and "typed patch object" not in message):
             return UnreachableError(f"Kubernetes cannot answer now: {message}")
+        if status == 403 and "forbidden: User" in message:
+            message += "; Skerry's deploy/kubernetes has the roles that it needs"
         return ApiError(status, message)
 
     def _call(
