@@ -20,7 +20,8 @@ from tests.lab import running
 from tests.slurm_lab import Slurm
 
 JOBS = int(os.environ.get("SKERRY_BENCHMARK_JOBS", "500"))
-RUNS = 12
+RUNS = 10
+TICK = 3.0  # seconds between the passes in which Slurm starts batch jobs
 STAMP = "date +%s.%N"
 
 
@@ -62,7 +63,7 @@ def one_job(skerry: Skerry, slurm: Slurm) -> Iterator[Row]:
     file = skerry.job_file({"run": f"{STAMP}; sleep 1; {STAMP}"})
     ours, theirs, ends = [], [], []
     for _ in range(RUNS):
-        time.sleep(random.random())
+        time.sleep(random.uniform(0, TICK))
         began = time.time()
         with skerry.start("run", file) as process:
             printed, seen = float(process.stdout.readline()), time.time()
@@ -70,7 +71,7 @@ def one_job(skerry: Skerry, slurm: Slurm) -> Iterator[Row]:
         ends.append(time.time() - last_printed)
         ours.append((seen - began, float(accepted.read_text()) - began + seen - printed))
 
-        time.sleep(random.random())
+        time.sleep(random.uniform(0, TICK))
         output.unlink(missing_ok=True)
         began = time.time()
         ssh(slurm, f"sbatch -o out --wrap '{STAMP}' && {STAMP} >accepted")

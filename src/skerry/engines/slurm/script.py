@@ -23,6 +23,24 @@ LOG = "slurm.log"  # in the job's folder: what is said before the wrapper opens 
 
 _SRUN = "srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --cpu-bind=none --export=ALL"
 
+# What the wrapper finds out with seven programs holds until the node restarts.
+_THIS_NODE = """\
+if [ "$mode" = run ]; then
+    echo "$SLURM_JOB_ID $SLURMD_NODENAME" >"$folder/node.$rank"
+    known=$root/nodes/$SLURMD_NODENAME boot='' known_boot=''
+    {
+        read -r boot </proc/sys/kernel/random/boot_id
+        IFS='|' read -r known_boot booted_at address interface launcher <"$known" || known_boot=''
+    } 2>/dev/null
+    if [ "${known_boot:-none}" != "$boot" ]; then
+        find_address
+        find_launcher
+        booted_at=$(awk '$1 == "btime" { print $2 }' /proc/stat)
+        mkdir -p "$root/nodes" && echo "$boot|$booted_at|$address|$interface|$launcher" >"$known"
+    fi
+fi
+"""
+
 # Slurm names its choice in a variable for GPUs alone. For other devices it has lines like
 #     Nodes=n[1-2] CPU_IDs=0 Mem=1024 GRES=npu:ascend910:3(IDX:0-1,3)
 _PICK_DEVICES = r"""pick_devices() {{
@@ -75,9 +93,8 @@ def submission(launch: Launch, root: str, is_repeat: bool) -> str:
 
 
 def settings(launch: Launch, rules: Rules) -> str:
-    where = '[ "$mode" != run ] || echo "$SLURM_JOB_ID $SLURMD_NODENAME" >"$folder/node.$rank"\n'
     flags = assignments(own_disk="1" * launch.is_one_of_many, is_chained="1" * _is_chained(launch))
-    return where + flags + _device_settings(launch.slots[0].devices, rules)
+    return _THIS_NODE + flags + _device_settings(launch.slots[0].devices, rules)
 
 
 def site_options(cluster: Cluster, rules: Rules) -> list[str]:
