@@ -61,7 +61,13 @@ find_address() {
     [ -n "$address" ] || address=$(uname -n)
 }
 
-is_bound() { grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$1") " /proc/net/tcp /proc/net/tcp6; }
+is_bound() {
+    if bound=$(ss -Hltn "sport = :$1" 2>/dev/null); then
+        [ -n "$bound" ]
+    else # slower, as the kernel walks its whole table of connections
+        grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$1") " /proc/net/tcp /proc/net/tcp6
+    fi
+}
 
 find_port() {
     port=$first_port

@@ -89,7 +89,8 @@ class Site(ABC):
 
     def sizes(self, paths: Sequence[str]) -> list[int]:
         """Of many files in one call; 0 for one that is missing."""
-        said = self.run(f'for f in {join(paths)}; do wc -c 2>/dev/null <"$f" || echo 0; done')
+        size = '[ -s "$f" ] && wc -c 2>/dev/null <"$f" || echo 0'
+        said = self.run(f"for f in {join(paths)}; do {size}; done")
         sizes = [int(word) if word.isdecimal() else 0 for word in said.split()]
         return (sizes + [0] * len(paths))[: len(paths)]
 
@@ -111,8 +112,10 @@ class Site(ABC):
 
     def has_entries(self, path: str) -> bool | None:
         """None if there is no such folder."""
-        folder = quote(path)
-        said = self.run(f"[ ! -d {folder} ] || {{ echo; ls -A {folder}/ | head -n 1; }}")
+        said = self.run(
+            f"[ -d {quote(path)} ] || exit 0; cd {quote(path)} && echo || exit\n"
+            'for f in * .[!.]* ..?*; do [ ! -e "$f" ] && [ ! -L "$f" ] || { echo some; break; }; done'
+        )
         return said != "\n" if said else None
 
     def remove(self, *paths: str) -> None:
