@@ -47,6 +47,7 @@ class Placement:
         self._services, self._fleet = services, services.fleet
         self._tell, self._packing_of = tell, packing_of
         self._known: dict[str, Instance] = {}  # those that the scheduler has, by key
+        self._offered: set[Instance] = set()  # until they are dropped, between attempts too
         self._waiting: set[Instance] = set()
         self._stale: set[str] = set()
         self._absences = Absences(services.loop, tell, self.cluster_changed)
@@ -66,6 +67,7 @@ class Placement:
         if instance in self._bundle_of:
             self._offer_bundle(self._bundles[self._bundle_of[instance]])  # a cluster refused it
             return
+        self._offered.add(instance)
         attempt, demand = instance.open_attempt, self.demand_of(instance)
         if attempt and attempt.outcome:
             return  # it has ended, and is being collected
@@ -120,6 +122,7 @@ class Placement:
 
     def drop(self, instance: Instance) -> None:
         self._set_aside(instance)
+        self._offered.discard(instance)
         self._pinned.pop(instance, None)
         self.scheduler.forget(instance.key)
         if key := self._bundle_of.pop(instance, None):
@@ -236,7 +239,7 @@ class Placement:
 
     def _claims(self, cluster: str) -> Iterator[tuple[Instance, list[Supply]]]:
         """What the jobs that are placed, queued or running there need of it."""
-        for one in {*self._known.values(), *self._bundle_of, *self._pinned}:
+        for one in {*self._offered, *self._bundle_of, *self._pinned}:
             if one.cluster == cluster or any(s.cluster == cluster for s in one.submissions):
                 yield one, self._supplies(one, cluster)
 
