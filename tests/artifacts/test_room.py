@@ -104,3 +104,22 @@ def test_gc_takes_old_copies_and_strays_of_ours_and_nothing_else(skerry, local, 
     assert data.gc(idle_for=0)["clusters"] == {"east": 8 * MIB}
     assert (there(data), staged(root, "code")) == ("c", [])
     assert skerry.client.job(1).fetch(skerry.folder / "out") == 1
+
+
+def test_clusters_that_share_a_root_respect_what_the_other_needs(skerry, local, valve, tmp_path):
+    local(short={"root": str(tmp_path / "both")}, long={"root": str(tmp_path / "both")})
+    folder = shards(skerry.folder / "code", count=8)
+    job = {"workdir": "code", "run": f"SKERRY_INPUT_D=.; {CHECKSUM}"}
+    valve.shut(after=MIB)
+    held, first = skerry.submit(job, "--on", "long", "--hold"), skerry.submit(job, "--on", "short")
+    valve.await_reached()
+    valve.open()
+    assert skerry.wait(first).state == "succeeded"
+    skerry.await_state(held, "held")
+    assert not any("cannot stage" in line for one in (held, first) for line in skerry.history(one))
+
+    [needed] = staged(tmp_path / "both", "code")
+    (folder / "new").touch()
+    skerry.run(job, "--on", "short")
+    skerry.client.data.gc(idle_for=0)
+    assert needed in staged(tmp_path / "both", "code")

@@ -4,9 +4,10 @@ Never one that a job there needs, that is pinned, or that is the last of its dat
 made on the loop's thread; the checks and the removal, which block, on the caller's.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from skerry.artifacts import copies
 from skerry.artifacts.copies import Tree
@@ -34,12 +35,13 @@ class RoomInUseError(UnreachableError):
 class Eviction:
     def __init__(self, services: Services, stock: Stock, claims: Claims) -> None:
         self._services, self._loop, self._stock = services, services.loop, stock
-        self._claims = claims
+        self._claims_at = claims
         self.incoming: dict[tuple[str, str], Supply] = {}  # what has been given room
         self.stuck: set[Instance] = set()  # jobs that wait for room
 
     def needed(self, cluster: str) -> set[str]:
-        return {supply.need.key for _, supplies in self._claims(cluster) for supply in supplies}
+        claimed = (supply.need.key for _, supplies in self._claims(cluster) for supply in supplies)
+        return {*claimed, *self._pinned_next_door(cluster)}
 
     def reserve(self, driver: Driver, supply: Supply, asking: Collection[Instance]) -> None:
         """Keep the cluster within its limits, with this supply there too."""
@@ -94,6 +96,13 @@ class Eviction:
             self._loop.call(settle)
         return gone
 
+    def _claims(self, cluster: str) -> Iterator[tuple[Instance, list[Supply]]]:
+        return chain.from_iterable(map(self._claims_at, self._stock.neighbours(cluster)))
+
+    def _pinned_next_door(self, cluster: str) -> Iterator[str]:
+        for other in self._stock.neighbours(cluster) - {cluster}:
+            yield from (key for key, copy in self._stock.copies[other].items() if copy.is_pinned)
+
     def _over_limit(self, driver: Driver, supply: Supply) -> NoRoomError | None:
         limits, name = driver.cluster.limits, driver.name
         held = {key: (copy.size, copy.files) for key, copy in self._stock.trees(name).items()}
@@ -117,7 +126,7 @@ class Eviction:
         asking: Collection[Instance],
         kept: set[str],
     ) -> Victims:
-        own, theirs = {supply.need.key, *kept}, set[str]()
+        own, theirs = {supply.need.key, *kept, *self._pinned_next_door(cluster)}, set[str]()
         turn = min(((one.job.id, one.position) for one in asking), default=None)
         for instance, supplies in self._claims(cluster):
             # Of two jobs that each wait for the other's room, the later gives way.
@@ -161,7 +170,7 @@ class Eviction:
             has_origin = tree.kind == "code" or _holds(lambda: all(map(self._has_origin, versions)))
         others = (
             services.fleet[cluster].present_sites()[0]
-            for cluster in self._stock.holders(key)
+            for cluster in set(self._stock.holders(key)) - self._stock.neighbours(driver.name)
             if cluster in services.fleet and (cluster, key) not in self._stock.leaving
         )
         return has_origin or _holds(lambda: any(copies.is_intact(site, tree) for site in others))

@@ -146,7 +146,7 @@ class Staging:
             for order in transfer.waiters.difference(transfer.jobs):
                 self._tell(order, ev.Refused(cluster, f"{cluster} was removed"))
             return
-        if (cluster, supply.need.key) in self.stock.leaving:
+        if self._must_wait(cluster, supply):
             self._loop.later(0.1, partial(self._start, transfer))
             return
 
@@ -163,7 +163,17 @@ class Staging:
         # An edit of a work folder must not wait behind terabytes.
         is_heavy = supply.moves_bytes and supply.need.kind != "code"
         workers = driver.transfers if is_heavy else driver.errands
+        transfer.is_under_way = True
         workers.submit(partial(self._carry_out, transfer, delivery))
+
+    def _must_wait(self, cluster: str, supply: Supply) -> bool:
+        """While the same folder is being removed, or filled in another cluster's name."""
+        key = supply.need.key
+        twins = (self.transfers.get((other, key)) for other in self.stock.neighbours(cluster))
+        is_being_filled = any(twin and twin.is_under_way for twin in twins)
+        return isinstance(supply, TreeSupply) and (
+            is_being_filled or self.stock.is_leaving(cluster, key)
+        )
 
     def _base(self, transfer: Transfer) -> tuple[str | None, bool]:
         """The last version there, and whether it is given up for the new one, as idle code is."""
@@ -200,6 +210,7 @@ class Staging:
         self._loop.post(partial(self._ended, transfer, delivery, news))
 
     def _ended(self, transfer: Transfer, delivery: Delivery, news: Callable[[], None]) -> None:
+        transfer.is_under_way = False
         self.eviction.incoming.pop((transfer.cluster, transfer.supply.need.key), None)
         self.eviction.stuck.difference_update(transfer.jobs)
         if delivery.previous and delivery.is_previous_spare:

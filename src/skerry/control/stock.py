@@ -52,6 +52,19 @@ class Stock:
         """Any thread may ask."""
         return [cluster for cluster, held in list(self.copies.items()) if key in held]
 
+    def neighbours(self, cluster: str) -> set[str]:
+        """It, and those whose root may be the same folder, as two Slurm partitions' often is."""
+        roots = {
+            # A site knows its root in full only once it has been asked something.
+            driver.name: {driver.cluster.root, vars(driver.engine.sites[0]).get("root")} - {None}
+            for driver in self._services.fleet
+        }
+        return {cluster, *(name for name in roots if roots[name] & roots.get(cluster, set()))}
+
+    def is_leaving(self, cluster: str, key: str) -> bool:
+        there = {other for other, leaving in self.leaving if leaving == key}
+        return bool(there and there & self.neighbours(cluster))
+
     def trees(self, cluster: str) -> dict[str, Copy]:
         """The least recently used first."""
         found = {key: one for key, one in self.copies[cluster].items() if key.startswith("trees/")}

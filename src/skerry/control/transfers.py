@@ -49,6 +49,7 @@ class Transfer:
     size: int = 0  # of all that it has sent and has yet to, once that is known
     route: Route | None = None
     began_at: float = 0.0
+    is_under_way: bool = False
     failures: int = 0
     faults: int = 0  # failures other than of a link
 
