@@ -4,6 +4,7 @@ import marshal
 import os
 import time
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from blake3 import blake3
@@ -24,8 +25,12 @@ class HashCache:
         self._known: dict[str, str] = {}
         self._seen: dict[str, str] = {}
         self.files_read = 0
-        with suppress(FileNotFoundError, EOFError, ValueError, TypeError):
-            self._known = dict(marshal.loads(self._file.read_bytes()))
+        with (
+            suppress(FileNotFoundError, EOFError, ValueError, TypeError),
+            self._file.open("rb") as file,
+        ):
+            while True:
+                self._known.update(marshal.loads(marshal.load(file)))
 
     def hash(self, path: str, status: os.stat_result) -> tuple[str, int, bool]:
         """Its digest, the size of what was hashed, and whether it looks like a secret."""
@@ -46,11 +51,19 @@ class HashCache:
 
     def save(self) -> None:
         if self.files_read or self._known:
-            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = self._file.with_suffix(f".{os.getpid()}-{id(self)}")
-            draft.write_bytes(marshal.dumps(self._seen, 2))  # later versions track every object
-            draft.replace(self._file)
+            with suppress(OSError):  # a full home only costs the next submit its time
+                self._write()
         self._known, self._seen = {}, {}
+
+    def _write(self) -> None:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = self._file.with_suffix(f".{os.getpid()}-{id(self)}")
+        records = iter(self._seen.items())
+        with draft.open("wb") as file:
+            # In pieces, for memory; and each as bytes, which `load` reads in one go.
+            while piece := dict(islice(records, 50_000)):
+                marshal.dump(marshal.dumps(piece, 2), file)
+        draft.replace(self._file)
 
 
 def _read(path: str) -> tuple[str, int, bool]:

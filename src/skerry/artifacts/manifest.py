@@ -8,9 +8,9 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
@@ -117,6 +117,9 @@ class Manifest:
     @property
     def entries(self) -> list[Entry]:
         return list(self)
+
+    def where(self, is_wanted: Callable[[Entry], bool]) -> "Manifest":
+        return self._joined(_heading(self.source), compress(self._lines(), map(is_wanted, self)))
 
     def without(self, other: "Manifest") -> "Manifest":
         """The entries that `other` lacks."""

@@ -38,28 +38,25 @@ class Snapshot:
             if self.file_name:
                 if not (entry := self._file(self.file_name, source.stat(), None)):
                     raise InvalidError(f"{source} is neither a file nor a folder")
+                self._hashes.save()
                 self.manifest = Manifest.of([entry])
             else:
                 rules = Rules.above(Path(self._root)) if is_work_folder else None
                 self.manifest = Manifest.of(self._walk(rules))
         except OSError as error:
             raise InvalidError(f"cannot read {error.filename}: {error.strerror}") from None
-        self._hashes.save()
         self.files_read = self._hashes.files_read
 
     def holding(self, digests: Collection[str]) -> Manifest:
         """One file for each digest."""
         wanted = set(digests)
 
-        def first_of_each() -> Iterator[Entry]:
-            for entry in self.manifest:
-                if entry.content in wanted and entry.is_file:
-                    wanted.remove(entry.content)
-                    yield entry
-                    if not wanted:
-                        return
+        def is_first(entry: Entry) -> bool:
+            if found := entry.content in wanted and entry.is_file:
+                wanted.remove(entry.content)
+            return found
 
-        return Manifest.of(first_of_each() if wanted else ())
+        return self.manifest.where(is_first) if wanted else Manifest.of(())
 
     def members(self, files: Iterable[Entry]) -> Iterator[Member]:
         """One that has changed since will not match its digest at the server."""
@@ -89,6 +86,7 @@ class Snapshot:
                         yield entry
                 except FileNotFoundError:
                     continue  # an editor's scratch file, gone since the listing
+        self._hashes.save()  # which frees its memory for the manifest
 
     def _is_left_out(self, child: os.DirEntry[str], path: str, rules: Rules | None) -> bool:
         if child.path == self._home:
