@@ -215,6 +215,8 @@ class Job(Variant, Serving):
 
     @model_validator(mode="after")
     def _roles_can_start(self) -> Self:
+        if not self.roles:
+            return self
         for name, role in self.roles.items():
             if not (role.run or self.run):
                 raise fault_at("roles", f"the role {name!r} needs a 'run'")
@@ -223,7 +225,7 @@ class Job(Variant, Serving):
                 raise fault_at("roles", f"{name!r} is after {unknown[0]!r}, which is no role{hint}")
         if sum(role.entry for role in self.roles.values()) > 1:
             raise fault_at("roles", "only one role can be the entry")
-        if self.roles and self.replicas * len(self.members()) > MAX_REPLICAS:
+        if self.replicas * len(self.members()) > MAX_REPLICAS:
             raise fault_at("roles", f"a service has at most {MAX_REPLICAS:,} instances")
         try:
             TopologicalSorter({name: role.after for name, role in self.roles.items()}).prepare()

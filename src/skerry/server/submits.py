@@ -30,7 +30,7 @@ class JobFile(BaseModel):
 class SentJob(BaseModel):
     spec: dict[str, Any]
     filename: str = ""
-    lines: dict[str, int] = {}
+    lines: dict[str, int] = Field(default_factory=dict)  # `= {}` is deep-copied for each job
     work_folder: str | None = None
 
 

@@ -114,7 +114,7 @@ class Site(ABC):
         """None if there is no such folder."""
         said = self.run(
             f"[ -d {quote(path)} ] || exit 0; cd {quote(path)} && echo || exit\n"
-            'for f in * .[!.]* ..?*; do [ ! -e "$f" ] && [ ! -L "$f" ] || { echo some; break; }; done'
+            'for f in * .[!.]* ..?*; do [ ! -e "$f" ] && [ ! -L "$f" ] || { echo .; break; }; done'
         )
         return said != "\n" if said else None
 
