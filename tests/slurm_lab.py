@@ -155,7 +155,10 @@ def own_lab(conf="", **options):
 
 @pytest.fixture(scope="session")
 def slurm_lab():
-    with lab.running("slurm-up", "slurm", APPTAINER="1") as running:
+    """That of `make lab`, or else one for each worker, which is quick to start."""
+    is_up = (lab.LABS / "slurm/env").exists()
+    name = "slurm" if is_up else f"slurm-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}"
+    with lab.running("slurm-up", name, APPTAINER="1") as running:
         yield running
 
 

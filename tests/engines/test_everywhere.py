@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,8 +10,6 @@ import psutil
 import pytest
 
 from tests.driver import until
-
-pytestmark = pytest.mark.xdist_group("lab")
 
 AWKWARD = "a b 'c' \"d\" $(touch hacked) `id` \\ %j ; é\n#SBATCH --nodes=9\n!! *"
 
@@ -31,7 +30,10 @@ class Place(NamedTuple):
     await_clean: Callable[[], None]
 
 
-@pytest.fixture(params=["local", "ssh", "slurm", "login-node", "kubernetes"])
+KUBERNETES = pytest.param("kubernetes", marks=pytest.mark.xdist_group("lab"))
+
+
+@pytest.fixture(params=["local", "ssh", "slurm", "login-node", KUBERNETES])
 def place(request):
     if request.param == "local":
         nodes = [{"name": name, "cpus": 4} for name in ("a", "b")]
@@ -105,30 +107,31 @@ def test_a_rank_that_ends_early_does_not_end_the_job(skerry, place):
 @pytest.mark.parametrize("num_nodes", [1, 2])
 def test_exec_joins_a_job_and_cancel_ends_all_of_it(skerry, place, num_nodes):
     skerry.add_clusters(place.entry)
+    mark = secrets.token_hex(8)
     script = """echo mine >note.$SKERRY_NODE_RANK
         setsid sh -c '[ $SKERRY_NODE_RANK = 0 ] || trap "" TERM
             while echo >>$SKERRY_OUTPUT/pulse; do sleep 0.1; done' &
         trap 'sleep 0.5; echo goodbye $SKERRY_NODE_RANK; exit' TERM
         echo ready $SKERRY_NODE_RANK; sleep 600 & wait"""
-    job = {"num_nodes": num_nodes, "resources": {"cpus": 0.1}, "envs": {"A": "b"}, "run": script}
+    job = {"num_nodes": num_nodes, "resources": {"cpus": 0.1}, "envs": {"A": mark}, "run": script}
     job, last = skerry.submit(job), num_nodes - 1
     for rank in range(num_nodes):
         skerry.await_log(job, f"ready {rank}", 60)
     look = 'cat note.$SKERRY_NODE_RANK -; printf %s "$A$0"; exit 7'
     joined = skerry("exec", "--rank", last, job, "sh", "-c", look, AWKWARD, input="in\n", code=7)
-    until(lambda: len(pulses(job)) >= num_nodes)
-    assert joined.stdout == f"mine\nin\nb{AWKWARD}"
+    until(lambda: len(pulses(mark)) >= num_nodes)
+    assert joined.stdout == f"mine\nin\n{mark}{AWKWARD}"
 
     skerry("cancel", job)
     assert skerry.wait(job, 90).state == "cancelled"
     assert f"goodbye {last}" in skerry.logs(job)
     place.await_clean()
-    until(lambda: not pulses(job))
+    until(lambda: not pulses(mark))
 
 
-def pulses(job):
+def pulses(mark):
     every = psutil.process_iter(["cmdline", "environ"])
-    mine = (p.info for p in every if (p.info["environ"] or {}).get("SKERRY_JOB_ID") == job)
+    mine = (p.info for p in every if (p.info["environ"] or {}).get("A") == mark)
     return [one["cmdline"] for one in mine if "/pulse" in json.dumps(one["cmdline"])]
 
 

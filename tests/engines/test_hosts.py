@@ -7,8 +7,6 @@ import pytest
 from skerry.engines.registry import engine_for
 from skerry.model.cluster import Cluster
 
-pytestmark = pytest.mark.xdist_group("lab")
-
 
 def test_devices_are_discovered_and_one_in_use_is_not_given_out(skerry, own_slurm):
     rows = "0, a, 80000, 81920, NVIDIA H100\\n1, b, 1, 81920, NVIDIA H100\\n"
@@ -100,6 +98,7 @@ def test_add_tells_a_login_node_from_plain_hosts(skerry, own_slurm):
     assert "already" in taken.stderr
 
 
+@pytest.mark.xdist_group("lab")
 def test_add_from_a_kubeconfig(skerry, kube):
     more = "--host-path", kube.entry["host_path"], "--default-image", kube.entry["default_image"]
     env = {"KUBECONFIG": str(kube.kubeconfig)}

@@ -8,8 +8,6 @@ import pytest
 from tests.driver import until
 from tests.slurm_lab import own_lab
 
-pytestmark = pytest.mark.xdist_group("lab")
-
 WHICH = "[ -e /usr/bin/python3 ] && echo python || echo busybox"
 
 
@@ -71,7 +69,7 @@ def test_exec_enters_the_container_and_cancel_ends_it(skerry, place):
     assert skerry("exec", job, "sh", "-c", f"{WHICH}; cat note").stdout.endswith("busybox\nmine\n")
     skerry("cancel", job)
     assert skerry.wait(job).state == "cancelled" and "goodbye" in skerry.logs(job)
-    assert "sleep 6543" not in slurm.lab.on("n1", "ps -eo args") + slurm.lab.on("n2", "ps -eo args")
+    until(lambda: all("sleep 6543" not in slurm.lab.on(n, "ps -eo args") for n in ("n1", "n2")))
 
 
 def test_a_job_in_an_image_is_told_its_devices(skerry, slurm):

@@ -91,7 +91,6 @@ def test_cancel_ends_it(skerry):
     until(lambda: not is_alive(pid.read_text()))
 
 
-@pytest.mark.xdist_group("lab")
 def test_on_slurm_it_runs_on_the_login_node_after_init_and_with_no_accelerator(skerry, slurm):
     skerry.add_clusters(slurm.cluster(init="export OF_INIT=yes"))
     prepare = 'echo "$(hostname) $OF_INIT [$CUDA_VISIBLE_DEVICES]" >$SKERRY_PREPARED/where'

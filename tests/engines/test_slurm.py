@@ -7,8 +7,6 @@ import pytest
 from tests.driver import PROJECT, until
 from tests.slurm_lab import own_lab
 
-pytestmark = pytest.mark.xdist_group("lab")
-
 SHOW = "scontrol show job $SLURM_JOB_ID"
 
 
@@ -197,8 +195,8 @@ def test_the_limits_of_partition_account_and_qos_are_discovered(skerry):
     with own_lab("AccountingStorageEnforce=limits,qos", ACCOUNTING="1") as slurm:
         slurm.admin(
             "sacctmgr -i add qos short MaxWall=90 && sacctmgr -i add account physics &&"
-            " sacctmgr -i add user lab account=physics qos=short DefaultQOS=short MaxSubmit=2 &&"
-            " scontrol update PartitionName=main MaxNodes=1"
+            " sacctmgr -i add user lab account=physics qos=short DefaultQOS=short MaxSubmit=2"
+            " && scontrol update PartitionName=main MaxNodes=1"
         )
         until(lambda: "physics" in slurm.admin("scontrol show assoc_mgr users=lab flags=assoc"))
         skerry.add_clusters(slurm.cluster())
