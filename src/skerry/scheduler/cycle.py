@@ -22,7 +22,7 @@ from skerry.scheduler.values import Decision
 
 MAX_ROUNDS = 4
 # How many jobs may weigh all their options and pass up the room, and how many may pass it in all.
-LIMITS, LARGE_FLEETS_LIMITS = (50, inf), (6, 1000)
+LIMITS, LARGE_FLEETS_LIMITS = (50, 10**9), (6, 1000)
 
 
 def decide(state: State) -> list[Decision]:
