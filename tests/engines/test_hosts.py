@@ -42,7 +42,7 @@ def test_hosts_that_share_their_folder_after_all_work_too(skerry, slurm, is_give
     skerry.add_clusters(entry)
     skerry.write("code/note", "hello")
     job = {"num_nodes": 2, "workdir": "code", "resources": {"cpus": 0.1}}
-    job |= {"prepare": "cp note $SKERRY_PREPARED"}
+    job |= {"prepare": "sleep 0.5; cat note >>$SKERRY_PREPARED/note"}
     job |= {"run": "cp $SKERRY_PREPARED/note $SKERRY_OUTPUT/$SKERRY_NODE_RANK"}
     skerry.run(job, "--output", "out")
     assert [file.read_text() for file in (skerry.folder / "out").iterdir()] == ["hello"] * 2

@@ -5,9 +5,11 @@ prepared/KEY.done    how many files that was, which shows a purge of scratch spa
 """
 
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
+from secrets import token_hex
 
 from blake3 import blake3
 
@@ -29,6 +31,8 @@ from skerry.sites.site import LONG_PATIENCE, Site
 
 LOOK_INTERVAL, POLL_INTERVAL = 0.1, 2.0
 SHOWN_LINES, SHOWN_BYTES = 30, 8192
+
+_TURNS: dict[tuple[str, str], threading.Lock] = {}  # by folder and key
 
 
 class Prepared(Supply):
@@ -68,8 +72,10 @@ class Prepared(Supply):
 
     def deliver(self, delivery: Delivery) -> str:
         def provide(site: Site) -> None:
-            if not self.is_at(site):
-                self.bring(site, delivery)
+            # Two hosts, or two clusters' entries, may turn out to have one folder.
+            with _TURNS.setdefault((site.claim("id", token_hex(8)), self._key), threading.Lock()):
+                if not self.is_at(site):
+                    self.bring(site, delivery)
 
         at_each(delivery.driver.present_sites(), provide)
         return ""
