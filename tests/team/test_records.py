@@ -8,6 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from queue import SimpleQueue
 
+import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -163,6 +164,9 @@ def test_old_jobs_go_unless_another_needs_them_and_their_usage_stays(new_team, o
     team("release", reader)
     until(lambda: not team.client.jobs(), 60)
     assert [row["attempts"] for row in team.json("usage")] == [3]
+    if on_postgresql:
+        with psycopg.connect(team.database) as database:  # which has the text of the job files
+            assert database.execute("SELECT * FROM batches").fetchall() == []
 
 
 def test_a_long_log_keeps_its_start_and_its_end(skerry):

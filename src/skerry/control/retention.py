@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,10 +12,12 @@ from skerry.control import schema
 from skerry.control.database import Database
 from skerry.control.schema import batches, events, instances, jobs
 from skerry.control.schema.accounts import audit
+from skerry.model.limits import MAX_JOBS_PER_SUBMIT
 from skerry.model.settings import ServerSettings
 from skerry.model.states import State
 
 BATCH = 500  # jobs in a transaction, so that the loop's commits get their turns
+_HAS_JOBS = sa.exists().where(jobs.c.id.between(batches.c.first_job, batches.c.last_job))
 
 
 def sweep(database: Database, logs: Path, settings: ServerSettings) -> None:
@@ -44,11 +47,10 @@ def _forget_jobs(database: Database, logs: Path, before: float) -> None:
             for column in _references():
                 connection.execute(column.table.delete().where(column.in_(doomed)))
             connection.execute(jobs.delete().where(jobs.c.id.in_(doomed)))
+            is_near = batches.c.last_job.between(ids[0], ids[-1] + MAX_JOBS_PER_SUBMIT)
+            connection.execute(batches.delete().where(is_near, ~_HAS_JOBS))
         for job_id in doomed:
             shutil.rmtree(logs / str(job_id), ignore_errors=True)
-    has_jobs = sa.exists().where(jobs.c.id.between(batches.c.first_job, batches.c.last_job))
-    with database.write() as connection:
-        connection.execute(batches.delete().where(~has_jobs))
 
 
 def _forget_logs(database: Database, logs: Path, before: float) -> None:
@@ -75,7 +77,7 @@ def _is_old(before: float) -> sa.ColumnElement[bool]:
     return (jobs.c.is_settled == sa.true()) & (jobs.c.ended_at < before)
 
 
-def _awaited(rows: list[sa.Row[tuple[list[str] | None]]]) -> set[int]:
+def _awaited(rows: list[sa.Row[Any]]) -> set[int]:
     return {int(other) for row in rows for other in row[0] or ()}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ class Vault:
 
     def __init__(self, key_file: Path) -> None:
         self._key_file = key_file
+        self._making = threading.Lock()
 
     def seal(self, secrets: Mapping[str, str]) -> bytes | None:
         return self._cipher.encrypt(json.dumps(secrets).encode()) if secrets else None
@@ -27,13 +29,14 @@ class Vault:
     def _cipher(self) -> "Fernet":
         from cryptography.fernet import Fernet
 
-        if not self._key_file.exists():
-            draft = self._key_file.with_suffix(".draft")
-            with draft.open("wb") as file:
-                file.write(Fernet.generate_key())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.rename(self._key_file)
+        with self._making:  # two first submits at once must not make two keys
+            if not self._key_file.exists():
+                draft = self._key_file.with_suffix(".draft")
+                with draft.open("wb") as file:
+                    file.write(Fernet.generate_key())
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.rename(self._key_file)
         return Fernet(self._key_file.read_bytes())
 
 
