@@ -114,9 +114,9 @@ class Ledger:
         return self._load(schema.jobs.c.id == job_id)[0]
 
     def state(self, job_id: int) -> State:
-        return State(
-            self.database.rows(sa.select(schema.jobs.c.state).filter_by(id=job_id))[0].state
-        )
+        """One that was forgotten for its age has no output any more, like one that never ran."""
+        found = self.database.rows(sa.select(schema.jobs.c.state).filter_by(id=job_id))
+        return State(found[0].state) if found else State.CANCELLED
 
     def unsuccessful_kin(self, job_id: int) -> list[int]:
         """The job and those tied to it in its set, as far as they failed or were cancelled."""
