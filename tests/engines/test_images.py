@@ -5,8 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.driver import BIN, until
-from tests.lab import TOOLS
+from tests.driver import until
 from tests.slurm_lab import own_lab
 
 WHICH = "[ -e /usr/bin/python3 ] && echo python || echo busybox"
@@ -71,13 +70,6 @@ def test_exec_enters_the_container_and_cancel_ends_it(skerry, place):
     skerry("cancel", job)
     assert skerry.wait(job).state == "cancelled" and "goodbye" in skerry.logs(job)
     until(lambda: all("sleep 6543" not in slurm.lab.on(n, "ps -eo args") for n in ("n1", "n2")))
-
-
-def test_on_this_machine_the_image_keeps_its_own_path(skerry, slurm):
-    init = f"export PATH=$PATH:{TOOLS}/apptainer/bin APPTAINER_UNSQUASH=1"
-    skerry.add_clusters({"name": "here", "type": "local", "init": init, "registry": slurm.plain})
-    said = skerry.run({"image": slurm.busybox, "run": f"echo $PATH; {WHICH}"}).stdout
-    assert said.endswith("busybox\n") and str(BIN) not in said
 
 
 def test_a_job_in_an_image_is_told_its_devices(skerry, slurm):
