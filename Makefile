@@ -3,6 +3,9 @@ LABS ?= /var/tmp/skerry-labs
 BIN := .venv/bin
 READY := .venv/ready
 
+# Tests start thousands of commands, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test check demo lab lab-down soak benchmarks
 
 # Most tests wait for a job, so there are more workers than a small machine has cores.

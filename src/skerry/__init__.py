@@ -10,13 +10,14 @@ __all__ = ["Client", "Job", "JobHandle", "SkerryError"]
 
 TYPE_CHECKING = False  # importing `typing` for its own flag would cost more than this module
 if TYPE_CHECKING:
-    from skerry.client.api import Client, JobHandle
+    from skerry.client.api import Client
+    from skerry.client.handle import JobHandle
     from skerry.model.errors import SkerryError
     from skerry.model.job import Job
 
 _HOMES = {
     "Client": "skerry.client.api",
-    "JobHandle": "skerry.client.api",
+    "JobHandle": "skerry.client.handle",
     "Job": "skerry.model.job",
     "SkerryError": "skerry.model.errors",
 }

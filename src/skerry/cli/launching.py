@@ -12,7 +12,7 @@ import click
 from skerry.cli.options import JOB_FILE, complete_job, connect, envs_option, on_option
 from skerry.cli.streaming import LogPrinter, ending, exit_code, show
 from skerry.cli.terminal import json_option, print_json, progress_bar, say
-from skerry.client.api import JobHandle
+from skerry.client.handle import JobHandle
 from skerry.model.errors import SkerryError
 from skerry.model.states import State
 from skerry.model.units import counted

@@ -9,7 +9,7 @@ import click
 from skerry.cli.options import connect, job_argument, jobs_argument, replica_option, role_option
 from skerry.cli.streaming import ending, exit_code
 from skerry.cli.terminal import json_option, print_json, say
-from skerry.client.api import JobHandle
+from skerry.client.handle import JobHandle
 from skerry.model.errors import SkerryError
 from skerry.model.states import State
 from skerry.model.units import counted, parse_duration

@@ -12,23 +12,29 @@ from skerry.control import bulk, schema
 from skerry.control.bulk import Rows
 from skerry.control.database import Database
 from skerry.control.records import (
-    Attempt,
-    Health,
     Instance,
     JobRecord,
-    Output,
-    Phase,
     Replica,
-    Stop,
-    Submission,
+)
+from skerry.control.rows import (
+    Row,
+    attempt_row,
+    event_row,
+    instance_row,
+    job_row,
+    new_job_row,
+    read_attempt,
+    read_instance,
+    read_job,
+    read_submission,
+    replica_row,
+    submission_rows,
 )
 from skerry.model.accelerators import Accelerators
-from skerry.model.job import Job
-from skerry.model.room import Devices, Request, Slot
-from skerry.model.states import Cause, Outcome, State
+from skerry.model.room import Request
+from skerry.model.states import State
 from skerry.scheduler import Demand, Shape
 
-Row = dict[str, Any]
 _UPDATE_JOB = schema.jobs.update().where(schema.jobs.c.id == sa.bindparam("job"))
 _TAKE_IDS = sa.text("UPDATE installation SET last_job = last_job + :count RETURNING last_job")
 
@@ -41,7 +47,7 @@ class Changes:
     events: list[Row] = field(default_factory=list)
 
     def note(self, job: int, instance: int | None, at: float, kind: str, text: str) -> None:
-        self.events.append(_event_row(job, instance, at, kind, text))
+        self.events.append(event_row(job, instance, at, kind, text))
 
 
 class Ledger:
@@ -76,12 +82,12 @@ class Ledger:
         jobs = [job for its, _, _ in sets for job in its]
         instances = [instance for job in jobs for instance in job.instances]
         replicas = dict.fromkeys((one.job, one.replica) for one in instances)
-        queued = [_event_row(job.id, None, job.submitted_at, "queued", "queued") for job in jobs]
+        queued = [event_row(job.id, None, job.submitted_at, "queued", "queued") for job in jobs]
         parts = [
             Rows("insert", schema.batches, batches),
-            Rows("insert", schema.jobs, [_new_job_row(job) for job in jobs]),
-            Rows("insert", schema.replicas, [_replica_row(*one) for one in replicas]),
-            Rows("insert", schema.instances, [_instance_row(one) for one in instances]),
+            Rows("insert", schema.jobs, [new_job_row(job) for job in jobs]),
+            Rows("insert", schema.replicas, [replica_row(*one) for one in replicas]),
+            Rows("insert", schema.instances, [instance_row(one) for one in instances]),
             Rows("insert", schema.events, queued),
         ]
         bulk.write(connection, parts)
@@ -89,12 +95,12 @@ class Ledger:
     def save(self, changes: Changes) -> None:
         instances = list(changes.instances)
         attempts = [(instance, attempt) for instance in instances for attempt in instance.attempts]
-        submissions = [row for pair in attempts for row in _submission_rows(*pair)]
+        submissions = [row for pair in attempts for row in submission_rows(*pair)]
         jobs = {instance.job for instance in instances}
         parts = [
-            Rows("update", schema.jobs, [_job_row(job) | {"id": job.id} for job in jobs]),
-            Rows("upsert", schema.instances, [_instance_row(one) for one in instances]),
-            Rows("upsert", schema.attempts, [_attempt_row(*pair) for pair in attempts]),
+            Rows("update", schema.jobs, [job_row(job) | {"id": job.id} for job in jobs]),
+            Rows("upsert", schema.instances, [instance_row(one) for one in instances]),
+            Rows("upsert", schema.attempts, [attempt_row(*pair) for pair in attempts]),
             Rows("upsert", schema.submissions, submissions),
             Rows("insert", schema.events, changes.events),
         ]
@@ -159,15 +165,15 @@ class Ledger:
 
         with self.database.read() as connection:
             job_rows = connection.execute(schema.jobs.select().where(which).order_by("id"))
-            jobs = {row.id: _job(row) for row in job_rows}
+            jobs = {row.id: read_job(row) for row in job_rows}
             replicas: dict[int, list[Replica]] = defaultdict(list)
             for row in rows_of(schema.replicas):
                 replicas[row.job].append(Replica(row.number, row.variables, row.cluster))
             for row in rows_of(schema.instances):
                 job = jobs[row.job]
-                job.instances.append(_instance(row, job, replicas[row.job][row.replica]))
+                job.instances.append(read_instance(row, job, replicas[row.job][row.replica]))
             for row in rows_of(schema.attempts):
-                jobs[row.job].instances[row.instance].attempts.append(_attempt(row))
+                jobs[row.job].instances[row.instance].attempts.append(read_attempt(row))
             for row in rows_of(schema.submissions):
                 attempt = jobs[row.job].instances[row.instance].attempts[row.attempt - 1]
                 attempt.submissions.append(read_submission(row))
@@ -175,166 +181,3 @@ class Ledger:
             for instance in job.instances:
                 job.count(instance)
         return list(jobs.values())
-
-
-def _event_row(job: int, instance: int | None, at: float, kind: str, text: str) -> Row:
-    return {"job": job, "instance": instance, "at": at, "kind": kind, "text": _storable(text)}
-
-
-def _storable(text: str) -> str:
-    """A site's complaint may quote a file name that is not UTF-8."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def _new_job_row(job: JobRecord) -> Row:
-    spec, request = job.spec, job.spec.resources.request()
-    shape = {
-        "num_nodes": spec.num_nodes,
-        "cpus": request.millicpus / 1000,
-        "accelerators": request.accelerators[0].count if request.accelerators else 0,
-        "resources": str(request),
-        "priority": spec.priority,
-        "time_limit": spec.time_limit,
-        "replicas": job.num_replicas,
-        "kind": spec.kind,
-        "entry": next((name for name, role in spec.cast.items() if role.entry), None),
-        "members": [instance.label for instance in job.replica(0) if spec.roles],
-    }
-    return _job_row(job) | {
-        "id": job.id,
-        "tenant": job.tenant,
-        "user": job.user,
-        "name": spec.name,
-        "spec": spec.to_json(),
-        "given": job.given,
-        "shape": shape,
-        "search_path": job.search_path,
-        "work_folder": job.work_folder,
-        "submitted_at": job.submitted_at,
-    }
-
-
-def _job_row(job: JobRecord) -> Row:
-    return {
-        "secrets": job.secrets if job.unsettled else None,
-        "started_at": job.started_at,
-        "ended_at": job.ended_at,
-        "state": job.state,
-        "reason": _storable(job.reason),
-        "exit_code": job.exit_code,
-        "attempts": job.attempts,
-        "counts": {"states": _nonzero(job.states), "clusters": _nonzero(job.clusters)},
-        "is_settled": not job.unsettled,
-    }
-
-
-def _nonzero(counts: Mapping[Any, int]) -> dict[str, int]:
-    return {key: count for key, count in counts.items() if count}
-
-
-def _job(row: sa.Row[Any]) -> JobRecord:
-    job = JobRecord(row.id, row.tenant, row.user, Job.model_validate(row.spec), row.submitted_at)
-    job.search_path, job.work_folder, job.secrets = row.search_path, row.work_folder, row.secrets
-    job.given, job.reason, job.exit_code = row.given, row.reason, row.exit_code
-    job.started_at, job.ended_at = row.started_at, row.ended_at
-    return job
-
-
-def _replica_row(job: JobRecord, replica: Replica) -> Row:
-    where = {"job": job.id, "number": replica.number}
-    return where | {"variables": replica.variables, "cluster": replica.cluster}
-
-
-def _instance_row(instance: Instance) -> Row:
-    return {
-        "job": instance.job.id,
-        "position": instance.position,
-        "replica": instance.replica.number,
-        "role": instance.role,
-        "index": instance.index,
-        "health": instance.health,
-        "state": instance.state,
-        "reason": _storable(instance.reason),
-        "cluster": instance.cluster,
-        "is_held": instance.is_held,
-        "is_cancelled": instance.is_cancelled,
-        "failures": instance.failures,
-        "losses": instance.losses,
-        "refusals": instance.refusals or None,
-        "output": instance.output and instance.output._asdict(),
-    }
-
-
-def _instance(row: sa.Row[Any], job: JobRecord, replica: Replica) -> Instance:
-    instance = Instance(job, row.position, replica, State(row.state), row.reason, row.cluster)
-    instance.is_held, instance.is_cancelled = row.is_held, row.is_cancelled
-    instance.failures, instance.losses = row.failures, row.losses
-    instance.role, instance.index = row.role, row._mapping["index"]
-    instance.health = row.health and Health(row.health)
-    instance.refusals = row.refusals or {}
-    instance.output = row.output and Output(**row.output)
-    return instance
-
-
-def _attempt_row(instance: Instance, attempt: Attempt) -> Row:
-    return {
-        "job": instance.job.id,
-        "instance": instance.position,
-        "number": attempt.number,
-        "cluster": attempt.cluster,
-        "started_at": attempt.started_at,
-        "ended_at": attempt.ended_at,
-        "outcome": attempt.outcome and attempt.outcome._asdict(),
-        "is_closed": attempt.is_closed,
-    }
-
-
-def _attempt(row: sa.Row[Any]) -> Attempt:
-    times = row.started_at, row.ended_at
-    return Attempt(row.number, [], row.cluster, *times, _outcome(row.outcome), row.is_closed)
-
-
-def _submission_rows(instance: Instance, attempt: Attempt) -> Iterable[Row]:
-    for number, submission in enumerate(attempt.submissions, 1):
-        yield {
-            "job": instance.job.id,
-            "instance": instance.position,
-            "attempt": attempt.number,
-            "number": number,
-            "name": submission.name,
-            "cluster": submission.cluster,
-            "slots": [_slot_row(slot) for slot in submission.slots],
-            "server_opens_gate": submission.server_opens_gate,
-            "phase": submission.phase,
-            "handle": submission.handle,
-            "waits": submission.waits,
-            "gate": submission.gate,
-            "is_inherited": submission.is_inherited,
-            "peers": submission.peers,
-            "stop": submission.stop,
-            "outcome": submission.outcome and submission.outcome._asdict(),
-        }
-
-
-def read_submission(row: sa.Row[Any]) -> Submission:
-    slots = tuple(Slot(slot["node"], read_devices(slot["devices"])) for slot in row.slots)
-    submission = Submission(row.name, row.cluster, slots, row.server_opens_gate, Phase(row.phase))
-    submission.handle, submission.waits, submission.gate = row.handle, row.waits, row.gate
-    submission.peers = row.peers
-    submission.is_inherited = row.is_inherited or submission.phase is Phase.INTENDED
-    submission.stop, submission.outcome = row.stop and Stop(row.stop), _outcome(row.outcome)
-    return submission
-
-
-def _slot_row(slot: Slot) -> Row:
-    devices = slot.devices
-    described = devices and {"vendor": devices.vendor, "model": devices.model, "ids": devices.ids}
-    return {"node": slot.node, "devices": described}
-
-
-def read_devices(row: Row | None) -> Devices | None:
-    return Devices(row["vendor"], row["model"], tuple(row["ids"])) if row else None
-
-
-def _outcome(row: Row | None) -> Outcome | None:
-    return Outcome(Cause(row["cause"]), row["reason"], row["exit_code"]) if row else None

@@ -8,9 +8,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
+# Other keys go in the empty one's place.
 _KEY_ORDER = (
-    *("name", "after", "workdir", "image", "num_nodes", "resources", "inputs", "envs", "secrets"),
-    *("retries", "priority", "publish", "setup", "run"),
+    *("kind", "name", "after", "workdir", "image", "num_nodes", "resources", "inputs", "envs"),
+    *("secrets", "retries", "priority", "publish", "", "prepare", "setup", "run"),
 )
 
 
@@ -18,10 +19,14 @@ def job_text(jobs: Iterable[Mapping[str, Any]]) -> str:
     yaml = YAML()
     yaml.width = 2**20
     yaml.indent(mapping=2, sequence=4, offset=2)
-    ordered = [{key: job[key] for key in sorted(job, key=_KEY_ORDER.index)} for job in jobs]
+    ordered = [{key: job[key] for key in sorted(job, key=_place)} for job in jobs]
     text = StringIO()
     yaml.dump_all(map(_styled, ordered), text)
     return text.getvalue()
+
+
+def _place(key: str) -> int:
+    return _KEY_ORDER.index(key if key in _KEY_ORDER else "")
 
 
 def _styled(value: Any) -> Any:
