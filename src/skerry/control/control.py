@@ -1,7 +1,6 @@
 """What the API may ask of the server. Any thread may call it; changes go through the loop."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -9,23 +8,19 @@ from skerry.control import events as ev
 from skerry.control.admission import Admission, Draft, secrets_of
 from skerry.control.applies.applies import Applies
 from skerry.control.database import Database
-from skerry.control.driver import Driver
+from skerry.control.driver import FRESH_ENOUGH, Driver
+from skerry.control.explanations import Explanations
 from skerry.control.intake import Intake
-from skerry.control.packing import Packing
 from skerry.control.queue import Queue
-from skerry.control.records import Instance, JobRecord, Phase
+from skerry.control.records import Instance, JobRecord
 from skerry.control.running import Running
 from skerry.control.services import Caller, Services
 from skerry.control.upkeep import Upkeep
-from skerry.control.views import View
 from skerry.control.visits import Visits
 from skerry.model.cluster import Cluster
-from skerry.model.errors import NotFoundError, SkerryError
+from skerry.model.errors import SkerryError
 from skerry.model.settings import ServerSettings
-from skerry.model.states import State
-from skerry.scheduler import Explanation
 
-FRESH_ENOUGH = 1.0  # seconds: how old a survey may be when a person waits for the answer
 REMEMBERED_RUNS = 2000
 
 
@@ -44,6 +39,7 @@ class Control:
         self.loop, self.fleet = services.loop, services.fleet
         self.queue = Queue(services, on_commit)
         self.scheduler = self.queue.placement.scheduler
+        self.explanations = Explanations(services, self.queue)
         self.running = Running(self.queue.jobs, self.fleet)
         self.visits = Visits(services, self.running)
         self.applies = Applies(services)
@@ -95,7 +91,7 @@ class Control:
     def cancel(self, job_id: int, replica: int | None, caller: Caller) -> None:
         def cancel() -> None:
             if job := self.queue.jobs.get(job_id):
-                self.queue.cancel(job, _chosen(job, replica), f"cancelled by {caller.user}")
+                self.queue.cancel(job, job.chosen(replica), f"cancelled by {caller.user}")
 
         self._intake.catch_up()
         self.loop.call(cancel)
@@ -146,65 +142,6 @@ class Control:
         admission = Admission(self.services, caller, drafts, unsent)
         self.fleet.refresh(FRESH_ENOUGH)
         self.loop.call(partial(admission.divide, self.scheduler, admission.packings(), False))
-
-    def explain_file(
-        self, caller: Caller, drafts: Sequence[Draft], unsent: Mapping[str, int]
-    ) -> list[View]:
-        admission = Admission(self.services, caller, drafts, unsent)
-        packings = admission.packings()
-        self.fleet.refresh(FRESH_ENOUGH, patience=10)
-        return self.loop.call(lambda: list(map(self._explained, admission.jobs, packings)))
-
-    def explain_job(self, job_id: int, replica: int | None = None) -> View | None:
-        """None once the scheduler has nothing more to do with it."""
-        return self.loop.call(lambda: self._explain(job_id, replica))
-
-    def explain_jobs(self, job_ids: Sequence[int]) -> list[View | None]:
-        return self.loop.call(lambda: [self._explain(job_id, None) for job_id in job_ids])
-
-    def _explain(self, job_id: int, replica: int | None) -> View | None:
-        job, placement = self.queue.jobs.get(job_id), self.queue.placement
-        live = [i for i in _chosen(job, replica) if not i.state.is_final] if job else []
-        if not live:
-            return None
-        instance = min(live, key=lambda one: one.state is State.RUNNING)
-        waits_for = self.queue.waits_for(instance)
-        explanation = Explanation(None, waits_for, ()) if waits_for else placement.explain(instance)
-        if explanation is None:
-            return None
-        moving = [transfer.view() for transfer in placement.staging.transfers_of(instance)]
-        view = asdict(explanation) | {"name": instance.job.spec.name, "moving": moving}
-        return placement.staging.with_routes(
-            view, lambda cluster: self.queue.packing_of(instance).supplies(cluster)
-        )
-
-    def reliance(self, job_ids: Sequence[int]) -> tuple[str, bool]:
-        """What these jobs still need this machine for, and whether that is about to change."""
-
-        def of(instance: Instance) -> tuple[str, bool]:
-            standing = [s for s in instance.submissions if s.counts]
-            if self.queue.waits_for(instance) or instance.is_held:
-                return "it has yet to be handed to a cluster", False
-            if all(driver.cluster.type == "local" for driver in self.fleet) or any(
-                self.fleet[s.cluster].cluster.type == "local" for s in standing
-            ):
-                return "it runs on this machine", False
-            if instance.state is State.STAGING:
-                return f"its files are on their way to {instance.cluster}", True
-            if not standing or any(s.phase is Phase.INTENDED for s in standing):
-                return "it has yet to be handed to a cluster", True
-            if instance.role:
-                return "only this machine starts and restarts a service's instances", False
-            if any(s.server_opens_gate and not s.gate_sent for s in standing):
-                return "its nodes start only on this machine's word", True
-            return "", False
-
-        def first() -> tuple[str, bool]:
-            jobs = filter(None, map(self.queue.jobs.get, job_ids))
-            live = (i for job in jobs for i in job.instances if not i.state.is_final)
-            return next((answer for answer in map(of, live) if answer[0]), ("", False))
-
-        return self.loop.call(first)
 
     def put_clusters(self, clusters: Sequence[Cluster]) -> None:
         def put() -> None:
@@ -259,18 +196,5 @@ class Control:
         for job in jobs:
             self.queue.take_on(job)
 
-    def _explained(self, job: JobRecord, packing: Packing) -> View:
-        explanation = self.queue.placement.explain_unsent(packing.demand, job.spec)
-        view = asdict(explanation) | {"name": packing.demand.name, "moving": []}
-        return self.queue.placement.staging.with_routes(view, packing.supplies)
-
     def _cluster_changed(self, driver: Driver) -> None:
         self.loop.post(partial(self.queue.placement.cluster_changed, driver))
-
-
-def _chosen(job: JobRecord, replica: int | None) -> list[Instance]:
-    if replica is None:
-        return job.instances
-    if not 0 <= replica < job.num_replicas:
-        raise NotFoundError(f"job {job.id} has no replica {replica}")
-    return job.replica(replica)

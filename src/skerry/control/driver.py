@@ -16,6 +16,7 @@ from skerry.scheduler import ClusterView
 from skerry.sites.site import Site
 
 STALE_AFTER = 30.0  # seconds until a survey's free room no longer counts
+FRESH_ENOUGH = 1.0  # seconds: how old a survey may be when a person waits for the answer
 ANSWER_PATIENCE = 1.5  # how long a decision waits for a survey that is under way
 
 

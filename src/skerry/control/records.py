@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
+from skerry.model.errors import NotFoundError
 from skerry.model.job import Job
 from skerry.model.room import Slot
 from skerry.model.states import Outcome, State
@@ -182,6 +183,12 @@ class JobRecord:
     def replica(self, number: int) -> list[Instance]:
         size = len(self.instances) // self.num_replicas
         return self.instances[number * size : (number + 1) * size]
+
+    def chosen(self, replica: int | None) -> list[Instance]:
+        """As a user names them: one replica's instances, or all."""
+        if replica is not None and not 0 <= replica < self.num_replicas:
+            raise NotFoundError(f"job {self.id} has no replica {replica}")
+        return self.instances if replica is None else self.replica(replica)
 
     def as_role(self, role: str) -> "JobRecord":
         """A stand-in with the role's spec, to pack for."""

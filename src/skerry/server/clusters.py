@@ -8,8 +8,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel, ValidationError
 
-from skerry.control.control import FRESH_ENOUGH
-from skerry.control.driver import Driver
+from skerry.control.driver import FRESH_ENOUGH, Driver
 from skerry.model.cluster import Cluster
 from skerry.model.documents import describe_faults, parse_file
 from skerry.model.errors import InvalidError

@@ -80,7 +80,7 @@ async def reliance(call: Asked, asked: Several) -> Json:
     ids = [row.id for row in await call.jobs(asked.jobs)]
     with call.context.bell.listen(ids) as listener:
         while True:
-            need, is_passing = await run_in_threadpool(call.control.reliance, ids)
+            need, is_passing = await run_in_threadpool(call.control.explanations.reliance, ids)
             if not is_passing or not await listener.next_ring(deadline - time.monotonic()):
                 return Json({"needs_server_because": need or None})
 
@@ -90,7 +90,7 @@ def status(call: Asked, job: str, replica: Replica = None) -> Json:
     row = call.job(job)
     view = views.details(call.services.database, row, replica)
     if not view["reason"] and row.state in (State.QUEUED, State.STAGING, State.HELD):
-        explanation = call.control.explain_job(row.id, replica) or {}
+        explanation = call.control.explanations.of_job(row.id, replica) or {}
         view |= {"reason": explanation.get("reason", ""), "moving": explanation.get("moving", [])}
     return Json(view)
 
@@ -98,7 +98,7 @@ def status(call: Asked, job: str, replica: Replica = None) -> Json:
 @router.get("/jobs/{job}/explanation")
 def explanation(call: Asked, job: str, replica: Replica = None) -> Json:
     row = call.job(job)
-    live = call.control.explain_job(row.id, replica) if row.state != State.RUNNING else None
+    live = call.control.explanations.of_job(row.id, replica) if row.state != State.RUNNING else None
     return Json(live or views.past_placement(call.services.database, row))
 
 

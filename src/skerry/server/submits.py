@@ -107,7 +107,7 @@ def check(call: Asked, sent: Question) -> Json:
 
 @router.post("/explain")
 def explain(call: Asked, sent: Question) -> Json:
-    return Json(call.control.explain_file(call.caller, sent.drafts(), sent.unsent))
+    return Json(call.control.explanations.of_file(call.caller, sent.drafts(), sent.unsent))
 
 
 @router.post("/jobs/{job}/visits")

@@ -96,7 +96,7 @@ def page(
         is_final=State(row.state).is_final,
         may_steer=subject.may_steer,
         has_tables=any(map(_has_npus, members.values())),
-        outlook=call.control.explain_job(row.id, replica) if is_waiting else None,
+        outlook=call.control.explanations.of_job(row.id, replica) if is_waiting else None,
         placement=views.past_placement(database, row, position)["reason"] if is_placed else None,
         spans=views.spans(database, row, time.time(), position),
         graph=graph_of(call, row.id),

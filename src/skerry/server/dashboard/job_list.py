@@ -68,7 +68,9 @@ def page(
 def with_reasons(call: Call, listed: list[views.View]) -> list[views.View]:
     """Why a job waits is not stored, as it changes with every other job."""
     silent = [job for job in listed if job["state"] in WAITING and not job["reason"]]
-    answers = call.control.explain_jobs([int(job["id"]) for job in silent]) if silent else []
+    answers = (
+        call.control.explanations.of_jobs([int(job["id"]) for job in silent]) if silent else []
+    )
     for job, answer in zip(silent, answers, strict=True):
         job["reason"] = answer["reason"] if answer else ""
     return listed
