@@ -91,14 +91,13 @@ def test_no_job_is_lost_and_none_runs_twice(tmp_path, monkeypatch):
         assert {id: job.name for id, job in jobs.items()} == {
             id: f"soak-{number}" for id, number in load.accepted.items()
         }
-        strays = [
-            job
-            for job in jobs.values()
-            if job.state != "succeeded" and job.id not in load.cancelled
-        ]
-        assert not strays, [team.history(job.id) for job in strays[:3]]
 
         starts = [line.split() for line in (world.tally / "starts").read_text().splitlines()]
+        lost = sum(wire.lost_replies for wire in (*world.api_wires, *world.ssh_wires.values()))
+        print(f"\n{len(jobs)} jobs, with starts at {dict(Counter(start[4] for start in starts))}")
+        print(f"faults: {dict(faults)}; {lost} replies lost")
+        print(f"seconds until the standby led: {sorted(round(one, 1) for one in world.takeovers)}")
+
         assert [start for start in starts if start[-1] != "alone"] == []
         attempts = Counter((number, attempt, rank) for number, _, attempt, rank, *_ in starts)
         assert [attempt for attempt, count in attempts.items() if count > 1] == []
@@ -108,11 +107,13 @@ def test_no_job_is_lost_and_none_runs_twice(tmp_path, monkeypatch):
             team.client.job(job.id).fetch(folder := tmp_path / "outputs" / job.id)
             assert (folder / "number").read_text().split() == [number], team.history(job.id)
         until(lambda: not world.leftovers(), 120, world.leftovers)
+        strays = [
+            job
+            for job in jobs.values()
+            if job.state != "succeeded" and job.id not in load.cancelled
+        ]
+        assert not strays, [team.history(job.id) for job in strays[:3]]
 
-    lost = sum(wire.lost_replies for wire in (*world.api_wires, *world.ssh_wires.values()))
-    print(f"\n{len(jobs)} jobs, with starts at {dict(Counter(start[4] for start in starts))}")
-    print(f"faults: {dict(faults)}; {lost} replies lost")
-    print(f"seconds until the standby led: {sorted(round(one, 1) for one in world.takeovers)}")
     assert lost and {start[4] for start in starts} == {"hpc", "boxes", "local"}
     if IS_FULL:  # `make soak` has the machine to itself
         assert max(world.takeovers) < 5
