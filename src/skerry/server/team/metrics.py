@@ -76,8 +76,10 @@ class Metrics:
         rows, tenants = self._services.database.rows, self._services.accounts.tenants
         live = [state for state in State if not state.is_final]
         groups = jobs.c.tenant, jobs.c.state
-        query = sa.select(*groups, sa.func.count()).where(jobs.c.is_settled == sa.false())
-        counts = Tally({(tenant, state): n for tenant, state, n in rows(query.group_by(*groups))})
+        query = sa.select(*groups, sa.func.count().label("jobs")).where(
+            jobs.c.is_settled == sa.false()
+        )
+        counts = Tally({(r.tenant, r.state): r.jobs for r in rows(query.group_by(*groups))})
         family = GaugeMetricFamily("skerry_jobs", "Unfinished jobs", labels=["tenant", "state"])
         for tenant in tenants:
             for state in live:
@@ -88,9 +90,9 @@ class Metrics:
         held = [usage.c[name] for name in labels]
         family = GaugeMetricFamily("skerry_accelerators_in_use", "By running jobs", labels=labels)
         running = usage.c.ended_at.is_(None) & (usage.c.accelerators > 0)
-        query = sa.select(*held, sa.func.sum(usage.c.accelerators)).where(running)
-        for *values, count in rows(query.group_by(*held)):
-            family.add_metric(values, count)
+        query = sa.select(*held, sa.func.sum(usage.c.accelerators).label("held")).where(running)
+        for row in rows(query.group_by(*held)):
+            family.add_metric([row.tenant, row.cluster, row.model], row.held)
         yield family
 
     def _of_clusters(self) -> Iterator[Metric]:
