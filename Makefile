@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Most tests wait for a job, so there are more workers than a small machine has cores.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 check: $(READY)
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ lab-down:
 	lab/down --purge $(LABS)/*
 
 soak: $(READY)
-	SKERRY_SOAK_JOBS=2000 $(BIN)/pytest --timeout 3600 tests/soak
+	SKERRY_SOAK_JOBS=2000 $(BIN)/pytest --timeout 3600 --capture no tests/soak
 
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks $(SUITES)

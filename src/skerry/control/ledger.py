@@ -46,8 +46,8 @@ class Changes:
     instances: dict[Instance, None] = field(default_factory=dict)
     events: list[Row] = field(default_factory=list)
 
-    def note(self, job: int, instance: int | None, at: float, kind: str, text: str) -> None:
-        self.events.append(event_row(job, instance, at, kind, text))
+    def note(self, job: int, replica: int | None, at: float, kind: str, text: str) -> None:
+        self.events.append(event_row(job, replica, at, kind, text))
 
 
 class Ledger:

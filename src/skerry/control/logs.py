@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from skerry.control import schema
 from skerry.control.database import Database
 from skerry.control.fleet import Fleet
-from skerry.control.ledger import read_submission
 from skerry.control.records import Phase, Submission
+from skerry.control.rows import read_submission
 from skerry.control.secrets import Mask, Vault
 from skerry.engines.engine import Engine, folder_of
 from skerry.model.errors import SkerryError

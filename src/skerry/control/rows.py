@@ -23,8 +23,8 @@ from skerry.model.states import Cause, Outcome, State
 Row = dict[str, Any]
 
 
-def event_row(job: int, instance: int | None, at: float, kind: str, text: str) -> Row:
-    return {"job": job, "instance": instance, "at": at, "kind": kind, "text": _storable(text)}
+def event_row(job: int, replica: int | None, at: float, kind: str, text: str) -> Row:
+    return {"job": job, "replica": replica, "at": at, "kind": kind, "text": _storable(text)}
 
 
 def _storable(text: str) -> str:

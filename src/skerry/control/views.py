@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from skerry.control.database import Database
-from skerry.control.ledger import read_submission
 from skerry.control.records import Output, Phase
+from skerry.control.rows import read_submission
 from skerry.control.schema import attempts, events, instances, jobs, replicas, submissions
 from skerry.control.serving.briefing import address_of
 from skerry.model.accounts import Caller
@@ -180,7 +180,7 @@ def details(database: Database, row: sa.Row[Any], replica: int | None = None) ->
     latest = events.select().filter_by(job=row.id).order_by(events.c.id.desc()).limit(SHOWN_EVENTS)
     if replica is not None:
         chosen = chosen.where(instances.c.replica == replica)
-        latest = latest.where(sa.func.coalesce(events.c.instance, replica) == replica)
+        latest = latest.where(sa.func.coalesce(events.c.replica, replica) == replica)
     with database.read() as connection:
         shown = {one.position: _instance(one) for one in connection.execute(chosen)}
         if not shown:
@@ -210,10 +210,10 @@ def _events_of(row: sa.Row[Any], position: int | None) -> sa.Select[Any]:
     if position is None:
         return query
     replica, member = divmod(position, len(labels) or 1)
-    is_own = events.c.instance == replica
+    is_own = events.c.replica == replica
     if labels:
         is_own &= events.c.text.startswith(f"{labels[member]}: ", autoescape=True)
-    return query.where(events.c.instance.is_(None) | is_own)
+    return query.where(events.c.replica.is_(None) | is_own)
 
 
 def _instance(row: sa.Row[Any]) -> View:
@@ -254,4 +254,4 @@ def _submission(row: sa.Row[Any]) -> View:
 
 
 def _event(row: sa.Row[Any]) -> View:
-    return {"id": row.id, "at": row.at, "replica": row.instance, "kind": row.kind, "text": row.text}
+    return {"id": row.id, "at": row.at, "replica": row.replica, "kind": row.kind, "text": row.text}

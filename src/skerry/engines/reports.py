@@ -88,9 +88,11 @@ def judge(ranks: Sequence[Rank], was_stopped: bool, has_queue: bool) -> Verdict 
         )
     if engine and engine.cause is not Cause.EXIT:
         return Verdict(engine, False)
-    if own and not own.is_success and not (has_queue and own.cause is Cause.STOPPED):
-        return Verdict(own, False)
-    return None
+    if own and own.cause is Cause.STOPPED:
+        # The true cause is still to come: from the engine, or from the peer that failed.
+        is_final = not has_queue and any(rank.report.cause == "stopped" for rank in ranks)
+        return Verdict(own, False) if is_final else None
+    return Verdict(own, False) if own and not own.is_success else None
 
 
 def _own_outcome(reports: Sequence[Report]) -> Outcome | None:

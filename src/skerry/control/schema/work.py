@@ -131,7 +131,7 @@ events = Table(
     metadata,
     Column("id", Serial, primary_key=True),
     Column("job", BigInteger, sa.ForeignKey("jobs.id"), nullable=False, index=True),
-    Column("instance", Integer),  # none for the job as a whole
+    Column("replica", Integer),  # none for the job as a whole
     Column("at", Double, nullable=False),
     Column("kind", Text, nullable=False),
     Column("text", Text, nullable=False),
