@@ -35,6 +35,9 @@ def explain(
             click.echo()
             header = ("CLUSTER", "VERDICT", "STARTS", "TO MOVE", "FILES", "WHY")
             print_table(header, [_row(verdict) for verdict in one["verdicts"]], state_column=1)
+        if routes := list(_routes(one["verdicts"])):
+            click.echo()
+            print_table(("TO", "WHAT", "ROUTE"), routes)
     return None
 
 
@@ -62,7 +65,12 @@ def _row(verdict: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _transfer(transfer: dict[str, Any]) -> str:
-    action, name = transfer["action"], transfer["need"]["name"]
-    if action == "none":
-        return f"has {name}"
-    return f"{action} {name} ({route})" if (route := transfer.get("route")) else f"{action} {name}"
+    action = "has" if transfer["action"] == "none" else transfer["action"]
+    return f"{action} {transfer['need']['name']}"
+
+
+def _routes(verdicts: list[dict[str, Any]]) -> Iterator[tuple[str, str, str]]:
+    for verdict in verdicts:
+        for transfer in verdict["transfers"]:
+            if transfer["action"] != "none" and transfer.get("route"):
+                yield verdict["cluster"], transfer["need"]["name"], transfer["route"]
