@@ -193,6 +193,9 @@ def test_explain_gives_every_clusters_verdict_for_a_file_and_for_a_queued_job(sk
     assert lines[5:] == [
         "off unavailable draining: it takes no new jobs",
         "small never has A100, at most 2 on a node",
+        "",
+        "TO WHAT ROUTE",
+        "busy data from the server's store",
     ]
     queued = skerry.submit(job)
     until(lambda: "has data" in skerry("explain", queued).stdout)
