@@ -124,12 +124,11 @@ class Fleet:
 
 def at_scale(clusters: int = 100, queued: int = 100_000) -> Iterator[Row]:
     fleet = Fleet(clusters)
-    guide = "Slurm's high-throughput guide (not run here)"
     filling = fleet.backlog(clusters * 350)
-    yield Row("place a backlog on idle clusters", "jobs/s", filling, guide, 500, True)
+    yield Row("place a backlog on idle clusters", "jobs/s", filling, higher_is_better=True)
     waiting = fleet.backlog(queued + clusters * 200)
     assert fleet.sent - len(fleet.running) >= queued
-    yield Row("place a backlog on full clusters", "jobs/s", waiting, guide, 500, True)
+    yield Row("place a backlog on full clusters", "jobs/s", waiting, higher_is_better=True)
     times = [(fleet.event(finish=False), fleet.event(finish=True)) for _ in range(300)]
     for what, each in zip(("submit", "finish"), zip(*times, strict=True), strict=True):
         yield Row(f"decide a {what} with {queued:,} queued, median", "ms", median(each))
