@@ -10,6 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Most tests wait for a job, so there are more workers than a small machine has cores.
 test: $(READY)
+	lab/install
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 check: $(READY)

@@ -28,10 +28,7 @@ GANG = {"name": "train", "resources": {"accelerators": "A100:1"}, "run": "true"}
 
 
 def install():
-    if not shutil.which("chromium"):
-        subprocess.run(
-            ["apt-get", "-qq", "install", "--no-install-recommends", "chromium"], check=True
-        )
+    subprocess.run(["lab/install"], check=True)
 
 
 def measure():

@@ -13,17 +13,11 @@ from tests.lab import require
 
 
 def _programs():
-    """Debian keeps them off the PATH. CI installs them."""
-
-    def found():
-        on_path = [Path(one).parent for one in [shutil.which("initdb")] if one]
-        return on_path or sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
-
-    if not found() and os.environ.get("CI"):
-        install = "apt-get -o DPkg::Lock::Timeout=600 install -y --no-install-recommends postgresql"
-        subprocess.run(f"apt-get update; {install}", shell=True, check=True)
-    require(found(), "it needs PostgreSQL")
-    return found()[0]
+    """Debian keeps them off the PATH."""
+    on_path = [Path(one).parent for one in [shutil.which("initdb")] if one]
+    found = on_path or sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
+    require(found, "it needs PostgreSQL")
+    return found[0]
 
 
 class PostgresServer:

@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -14,10 +12,6 @@ expect.set_options(timeout=PATIENCE)
 
 @pytest.fixture(scope="session")
 def chromium():
-    if not shutil.which("chromium") and os.geteuid() == 0 and Path("/etc/debian_version").exists():
-        apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600"]
-        subprocess.run([*apt, "update"], check=False)  # another test may hold its lock
-        subprocess.run([*apt, "install", "--no-install-recommends", "chromium"], check=True)
     found = shutil.which("chromium") or shutil.which("chromium-browser")
     return found or (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs chromium")
 

@@ -51,7 +51,7 @@ class Accounts:
             for row in database.rows(users.select().where(users.c.role.is_not(None)))
         }
         self.tokens = {
-            row.id: Token(**row._asdict() | {"role": Role(row.role)})
+            row.id: replace(Token(**row._asdict()), role=Role(row.role))
             for row in database.rows(tokens.select())
         }
         if DEFAULT_TENANT not in self.tenants:
