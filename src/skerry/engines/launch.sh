@@ -87,7 +87,7 @@ gather() {
 
 # Sets $gate to the gate's line; returns whether it is open.
 wait_at_gate() {
-    deadline='' naps=0
+    deadline='' naps=0 blanks=0
     while [ -e "$folder/settings" ]; do
         if [ "$opener" = nodes ] && [ "$rank" = 0 ] && gather; then
             gate="open $port$addresses"
@@ -101,7 +101,11 @@ wait_at_gate() {
         : "${deadline:=$((now + gate_timeout))}"
         if [ -n "$cause" ] || [ "$now" -gt "$deadline" ]; then
             claim "$gate_file" expired && return 1
+            blanks=$((blanks + 1))
+        elif [ -e "$gate_file" ]; then
+            blanks=$((blanks + 1))
         fi
+        [ "$blanks" -lt 60 ] || return 1 # on a full disk a gate stays empty, or cannot be made
         naps=$((naps + 1))
         if [ "$naps" -lt 50 ]; then nap 0.02; else nap 0.25; fi
         refresh "$folder"
