@@ -94,14 +94,13 @@ class Errand:
     def stop(self, purpose: Stop, has_begun: bool) -> ev.SubmissionEvent:
         """Whoever writes the gate first decides: if we do, the script can never start."""
         submission, gates = self.submission, []
-        # What extensions/resume.sh looks for.
         is_gentle = purpose is Stop.PREEMPT and self.instance.job.spec.resume
-        wish = {} if purpose is Stop.WITHDRAW else {"pause" if is_gentle else "stop": purpose}
+        wish = "pause" if is_gentle else "stop"  # what extensions/resume.sh looks for
 
         def close_gate(site: Site) -> None:
             site.write({}, [self.folder])
-            if wish:
-                site.replace({f"{self.folder}/{name}": f"{wish[name]}\n" for name in wish})
+            if purpose is not Stop.WITHDRAW:
+                site.replace({f"{self.folder}/{wish}": f"{purpose}\n"})
             gates.append(site.claim(f"{self.folder}/gate", "closed"))
 
         def was_opened() -> bool:

@@ -14,8 +14,9 @@ from skerry.control.inputs import Inputs
 from skerry.control.packing import Packing
 from skerry.control.records import JobRecord, Replica
 from skerry.control.schema.files import confined_jobs
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.views import find_job
+from skerry.model.accounts import Caller
 from skerry.model.errors import InvalidError, NotFoundError
 from skerry.model.fields import did_you_mean
 from skerry.model.job import Job, Variant

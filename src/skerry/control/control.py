@@ -14,9 +14,10 @@ from skerry.control.intake import Intake
 from skerry.control.queue import Queue
 from skerry.control.records import Instance, JobRecord
 from skerry.control.running import Running
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.upkeep import Upkeep
 from skerry.control.visits import Visits
+from skerry.model.accounts import Caller
 from skerry.model.cluster import Cluster
 from skerry.model.errors import SkerryError
 from skerry.model.settings import ServerSettings

@@ -8,8 +8,9 @@ from skerry.control.driver import FRESH_ENOUGH
 from skerry.control.packing import Packing
 from skerry.control.queue import Queue
 from skerry.control.records import Instance, JobRecord, Phase
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.views import View
+from skerry.model.accounts import Caller
 from skerry.model.states import State
 from skerry.scheduler import Explanation
 

@@ -8,7 +8,8 @@ from skerry.artifacts.manifest import Manifest
 from skerry.control.datasets import narrowest
 from skerry.control.drafts import Draft
 from skerry.control.origins import Origins
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
+from skerry.model.accounts import Caller
 from skerry.model.errors import ForbiddenError, InvalidError, SkerryError
 from skerry.model.job import Job, Variant
 from skerry.model.sources import (

@@ -11,11 +11,12 @@ from skerry.control import schema
 from skerry.control.datasets import Version
 from skerry.control.origins import Origins, version_of
 from skerry.control.publishing import version_from_output
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.staging import Staging
 from skerry.control.transfers import Order
 from skerry.control.trees import DatasetTree
 from skerry.control.views import find_job
+from skerry.model.accounts import Caller
 from skerry.model.errors import ForbiddenError, InvalidError, NotFoundError, SkerryError
 from skerry.model.sources import normalized, scheme_of, split_source, split_version
 from skerry.model.states import State

@@ -10,9 +10,10 @@ from skerry.control.images import ImageSupply
 from skerry.control.outputs import Part
 from skerry.control.preparing import Prepared
 from skerry.control.records import Instance, JobRecord
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.supplies import LastOutput, Supply
 from skerry.control.trees import DatasetTree, JobOutput, LateListing, StoredTree, TreeSupply
+from skerry.model.accounts import Caller
 from skerry.model.job import Job
 from skerry.model.sources import input_variable, scheme_of, split_s3, split_source, split_version
 from skerry.scheduler import Demand, Need, Shape

@@ -19,7 +19,8 @@ from skerry.control.origins import version_of
 from skerry.control.outputs import Part
 from skerry.control.records import Instance, Output
 from skerry.control.schema.files import publications
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
+from skerry.model.accounts import Caller
 from skerry.model.errors import InvalidError, SkerryError, UnreachableError
 from skerry.model.sources import normalized, scheme_of, split_version
 from skerry.model.units import counted

@@ -15,8 +15,7 @@ from skerry.control.logs import Logs
 from skerry.control.loop import Loop
 from skerry.control.outputs import Outputs
 from skerry.control.secrets import Vault
-from skerry.model.accounts import DEFAULT_TENANT, Role
-from skerry.model.accounts import Caller as Caller
+from skerry.model.accounts import DEFAULT_TENANT, Caller, Role
 from skerry.model.settings import ServerSettings
 
 

@@ -18,8 +18,9 @@ from skerry.control.catalogue import TreeFacts
 from skerry.control.datasets import Version
 from skerry.control.driver import Driver
 from skerry.control.origins import Origins
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.supplies import Delivery, Supply
+from skerry.model.accounts import Caller
 from skerry.model.errors import InvalidError, NotFoundError
 from skerry.scheduler import Need
 from skerry.sites.site import Site

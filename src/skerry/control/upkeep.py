@@ -22,8 +22,9 @@ from skerry.control.datasets import Version
 from skerry.control.driver import Driver
 from skerry.control.origins import Origins
 from skerry.control.schema.files import trees
-from skerry.control.services import Caller, Services
+from skerry.control.services import Services
 from skerry.control.staging import Staging
+from skerry.model.accounts import Caller
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.sources import scheme_of
 from skerry.sites.site import Site

@@ -46,6 +46,9 @@ class _Look:
     changed_at: float = 0.0
     is_unjudged: bool = False  # a watch was added or changed
 
+    def poll_for(self, watch: _Watch) -> Poll | None:
+        return self.poll if self.polled_at >= watch.since + POLL_SETTLING else None
+
 
 class Watcher:
     def __init__(
@@ -137,7 +140,7 @@ class Watcher:
         name, evidence = watch.submission.name, list[object]([watch.was_stopped])
         for rank, site in enumerate(watch.sites):
             look = self._looks[site]
-            poll = look.poll if look.polled_at >= watch.since + POLL_SETTLING else None
+            poll = look.poll_for(watch)
             if poll is None and self._engine.polls_are_free:
                 look.next_poll_at = min(look.next_poll_at, watch.since + POLL_SETTLING)
             seen = poll and (poll.boot, poll.sightings.get(name))
@@ -150,7 +153,7 @@ class Watcher:
         ranks = []
         for rank, site in enumerate(watch.sites):
             look = self._looks[site]
-            poll = look.poll if look.polled_at >= watch.since + POLL_SETTLING else None
+            poll = look.poll_for(watch)
             ranks.append(Rank.of(name, rank, look.reports.get(f"{name}.{rank}", ()), poll))
         reports = [rank.report for rank in ranks]
 

@@ -63,18 +63,15 @@ class Site(ABC):
         """Make the folders, then each file that is not there yet, whole or not at all."""
         steps = [f"mkdir -p {join(folders)}"] if folders else []
         for path, text in files.items():
-            final, draft = quote(path), quote(path + ".draft") + "$$"
-            write = f"printf %s {quote(text)} >{draft} && mv {draft} {final}"
-            steps.append(f"if [ ! -e {final} ]; then {write}; fi")
+            steps.append(f"if [ ! -e {quote(path)} ]; then {_write_whole(path, text)}; fi")
         self.run(" && ".join(steps))
 
     def replace(self, files: Mapping[str, str]) -> None:
         """A reader sees the old text or the new. Files whose folder is gone are left out."""
         steps = []
         for path, text in files.items():
-            folder, final = quote(path.rpartition("/")[0]), quote(path)
-            write = f"printf %s {quote(text)} >{final}.draft$$ && mv {final}.draft$$ {final}"
-            steps.append(f"if [ -d {folder} ]; then {write}; fi")
+            folder = quote(path.rpartition("/")[0])
+            steps.append(f"if [ -d {folder} ]; then {_write_whole(path, text)}; fi")
         self.run(" && ".join(steps))
 
     def claim(self, path: str, line: str) -> str:
@@ -173,6 +170,11 @@ def try_each(items: Iterable[Item], action: Callable[[Item], object]) -> None:
             errors.append(error)
     if errors:
         raise errors[0]
+
+
+def _write_whole(path: str, text: str) -> str:
+    draft = f"{quote(path)}.draft$$"
+    return f"printf %s {quote(text)} >{draft} && mv {draft} {quote(path)}"
 
 
 def _whole(chunks: Iterable[bytes]) -> bytes:
