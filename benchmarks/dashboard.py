@@ -47,24 +47,29 @@ def measure():
 def prepare(skerry):
     nodes = [{"name": f"n{n}", "cpus": 64, "accelerators": "A100:8"} for n in range(64)]
     skerry.add_clusters(*({"name": f"c{n}", "type": "local", "nodes": nodes} for n in range(4)))
+    make_history(skerry, JOBS)
+
+
+def make_history(skerry, count):
+    """A new server's first job, and copies of it."""
     skerry.wait(skerry.submit(GANG))
     until(
         lambda: skerry.status(1).instances[0]["attempts"][0]["submissions"][0]["phase"] == "tidied"
     )
     skerry("server", "stop")
-    copy_first_job(skerry.home / "skerry.db")
+    copy_first_job(skerry.home / "skerry.db", count)
 
 
-def copy_first_job(file):
+def copy_first_job(file, count):
     """With its rows in every table. They all ran in the last day, which the Overview has to sum."""
-    began = f"{time.time()} - 86000 + n * {86000 / JOBS}"
+    began = f"{time.time()} - 86000 + n * {86000 / count}"
     special = {
         **dict.fromkeys(("id", "job", "key", "first_job", "last_job"), "n"),
         **dict.fromkeys(("submitted_at", "started_at"), began),
         "ended_at": f"min({began} + n * 7919 % 800, {time.time()})",
         "name": "name || '-' || n",
     }
-    numbers = f"WITH RECURSIVE s(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM s WHERE n < {JOBS})"
+    numbers = f"WITH RECURSIVE s(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM s WHERE n < {count})"
     with closing(sqlite3.connect(file)) as database, database:
         for table in schema.metadata.sorted_tables:
             if "job" in table.c or table in (schema.jobs, schema.batches):
@@ -76,7 +81,7 @@ def copy_first_job(file):
                     f" SELECT {values} FROM s, {table.name}"
                 )
         database.execute(f"UPDATE jobs SET submitted_at = {time.time() - 86400} WHERE id = 1")
-        database.execute(f"UPDATE installation SET last_job = {JOBS}")
+        database.execute(f"UPDATE installation SET last_job = {count}")
 
 
 def fill_queue(skerry):
