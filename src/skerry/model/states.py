@@ -26,6 +26,7 @@ FINAL_STATES = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
 class Cause(StrEnum):
     EXIT = "exit"  # the script ended by itself
     TIME_LIMIT = "time_limit"
+    CUT_OFF = "cut_off"  # at the engine's time limit, which may be shorter than its own
     CRASH = "crash"  # the launcher died, or the engine killed it for memory
     REFUSED = "refused"  # the engine will never run it
     LOST = "lost"  # a node failed, or the engine preempted it
