@@ -1,5 +1,6 @@
 """The state machine, against engines that do anything that a real one may, in any order."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,10 @@ ENDS = [
     Outcome(Cause.EXIT, "", 1),
     *map(Outcome, (Cause.LOST, Cause.PAUSED, Cause.CRASH, Cause.STOPPED, Cause.TIME_LIMIT)),
 ]
+
+
+def hosts_of(submission):
+    return {slot.node for slot in submission.slots}
 
 
 class World:
@@ -53,7 +58,7 @@ class World:
     def duties(self):
         """What is bound to happen sooner or later."""
         for one in self.instance.submissions:
-            if action := owed(self.instance, one):
+            if action := owed(self.instance, one, hosts_of):
                 yield lambda one=one, action=action: self.tell(self.carry_out(one, action))
             if one.phase is not Phase.SUBMITTED:
                 continue
@@ -111,3 +116,52 @@ def test_no_attempt_runs_twice_and_a_cancel_leaves_nothing(retries, races, choic
     assert world.instance.is_settled
     if world.instance.state is State.SUCCEEDED:
         assert world.instance.attempts[-1].outcome.is_success
+
+
+def begun(spec, *hosts):
+    """An instance whose first attempt began at the time 100."""
+    job = JobRecord(1, "tenant", "user", Job(run="x", **spec), 0)
+    job.add_replica(Replica(0, {}), is_held=False)
+    first = Submission("first", "a", tuple(map(Slot, hosts or "h")))
+    for event in (ev.Dispatched(first, ""), ev.Submitted(first, ""), ev.Began(first, 100)):
+        machine.apply(job.instances[0], event, 100)
+    return job.instances[0], first
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "action"),
+    [("x", "y", Action.LAUNCH), ("xy", "yz", Action.LAUNCH), ("x", "x", None), ("x", "xy", None)],
+)
+def test_an_attempt_that_was_given_up_is_waited_for_only_on_hosts_that_are_back(
+    before, after, action
+):
+    instance, first = begun({}, *before)
+    second = Submission("second", "a", tuple(map(Slot, after)))
+    for event in (ev.Abandoned(first, ""), ev.Dispatched(second, "")):
+        machine.apply(instance, event, 200)
+    assert owed(instance, second, hosts_of) is action
+
+
+@pytest.mark.parametrize(
+    ("spec", "state"),
+    [
+        ({"resume": {}}, State.QUEUED),
+        ({"resume": {}, "time_limit": 61}, State.QUEUED),
+        ({"resume": {}, "time_limit": 60}, State.FAILED),
+        ({"time_limit": 61}, State.FAILED),
+    ],
+)
+def test_an_engines_time_limit_pauses_a_job_that_can_resume_and_has_time_left(spec, state):
+    instance, first = begun(spec)
+    for event in (ev.Ended(first, Outcome(Cause.CUT_OFF, "", 124), 160), ev.Collected(first, None)):
+        machine.apply(instance, event, 200)
+    assert (instance.state, instance.failures) == (state, state is State.FAILED)
+
+
+def test_between_two_segments_it_is_queued():
+    instance, first = begun({"resume": {}})
+    machine.apply(instance, ev.SegmentEnded(first, "Priority"), 200)
+    assert instance.state is State.QUEUED
+    assert instance.reason == "waiting at a for its next segment: Priority"
+    machine.apply(instance, ev.SegmentBegan(first), 300)
+    assert (instance.state, instance.reason) == (State.RUNNING, "")

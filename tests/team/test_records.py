@@ -191,3 +191,19 @@ def test_requests_past_a_limit_get_a_clear_refusal(new_team):
     assert b"at most 2 requests a second" in next(body for status, body in replies if status == 429)
     assert team.server.request("GET", "/v1/me", team.token)[0] == 200
     assert trainer.client.jobs() == []  # a client waits for its turn
+
+
+def test_an_allocation_is_refused_where_nobody_could_enter_it(team):
+    refusal = team("alloc", team.job_file("run: 'true'"), code=2).stderr
+    assert "need a personal server" in refusal
+    assert team.json("jobs") == []
+    assert "kubeconfig" in team("exec", team.submit("run: 'true'"), "true", code=None).stderr
+
+
+def test_usage_counts_the_cpus_of_each_role(team):
+    team.add_local()
+    roles = {"front": {"resources": {"cpus": 3}}}
+    service = team.submit({"kind": "service", "run": "sleep 600", "roles": roles})
+    team.await_state(service, "running")
+    with psycopg.connect(team.database) as database:
+        assert database.execute("SELECT cpus FROM usage").fetchall() == [(3,)]

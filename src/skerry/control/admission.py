@@ -24,6 +24,11 @@ from skerry.model.limits import MAX_REPLICAS
 from skerry.model.sources import scheme_of, split_source
 from skerry.scheduler import Scheduler, bundle
 
+NO_WAY_IN = (
+    "`exec`, `alloc` and `run --in` need a personal server: your terminal goes to the cluster"
+    " itself, with the server's ssh keys or kubeconfig, and a team's server keeps those to itself"
+)
+
 
 class Admission:
     """One submit. Until `number`, jobs of the set go by their places in it: -1, -2 and so on."""
@@ -104,6 +109,8 @@ class Admission:
     def _check(self, draft: Draft) -> dict[str, int]:
         """Returns the jobs that it names."""
         spec, fleet = draft.spec, self._services.fleet.seen_by(self._caller)
+        if spec.kind == "allocation" and self._services.accounts.is_team:
+            raise draft.fault("kind", NO_WAY_IN)  # it would hold its nodes for nobody
         placement = spec.placement
         for name in (*placement.clusters, *placement.assign, *placement.weights):
             if name not in fleet:
@@ -210,7 +217,7 @@ def _replicas(spec: Job, shares: Mapping[str, int]) -> Iterator[Replica]:
 
 def _default_name(draft: Draft) -> str:
     stem = re.sub(r"\.(ya?ml|json)$", "", draft.filename.rpartition("/")[2], flags=re.IGNORECASE)
-    return stem[:200] or "job"
+    return "".join(one if one.isprintable() else "?" for one in stem[:200]) or "job"
 
 
 def _likely_key(draft: Draft, refusal: str) -> str:

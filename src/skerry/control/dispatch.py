@@ -15,6 +15,7 @@ from skerry.control.records import Instance, Phase, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Staging
 from skerry.model.states import Cause, Outcome
+from skerry.sites.site import Site
 
 Step = Callable[[], ev.SubmissionEvent]
 
@@ -74,11 +75,16 @@ class Dispatch:
                 self._begin(instance, submission, action)
 
     def _next(self, instance: Instance, submission: Submission) -> Action | None:
-        cluster = submission.cluster
-        has_hosts = cluster in self._fleet and self._fleet[cluster].cluster.type == "ssh"
-        action = None if submission in self._under_way else owed(instance, submission, has_hosts)
+        if submission in self._under_way:
+            return None
+        action = owed(instance, submission, self._sites_of)
         trouble = self._troubles.get(submission)
         return None if trouble and trouble.is_resting and trouble.action is action else action
+
+    def _sites_of(self, submission: Submission) -> set[Site]:
+        if submission.cluster not in self._fleet:
+            return set()
+        return set(self._fleet[submission.cluster].engine.sites_of(submission.slots))
 
     def _begin(self, instance: Instance, submission: Submission, action: Action) -> None:
         self._under_way.add(submission)
@@ -88,17 +94,23 @@ class Dispatch:
             return
         driver, trouble = self._fleet[submission.cluster], self._troubles.get(submission)
         failures = trouble.failures if trouble and trouble.action is action else 0
-        step = self._step(
-            Errand(driver.engine, instance, submission, self._outputs, failures), action
-        )
+        errand = Errand(driver.engine, instance, submission, self._outputs, failures)
+
+        def fail(error: Exception) -> None:
+            trouble = _Trouble(action, failures + 1, is_resting=True)
+            self._loop.post(partial(self._failed, instance, submission, trouble, error))
 
         def work() -> None:
             try:
                 self._loop.post(partial(self._done, instance, step()))
             except Exception as error:  # noqa: BLE001 - any failure is shown, and tried again
-                trouble = _Trouble(action, failures + 1, is_resting=True)
-                self._loop.post(partial(self._failed, instance, submission, trouble, error))
+                fail(error)
 
+        try:
+            step = self._step(errand, action)
+        except Exception as error:  # noqa: BLE001 - likewise, and the other steps are still due
+            fail(error)
+            return
         is_slow = action in (Action.COLLECT, Action.TIDY)
         (driver.collections if is_slow else driver.actions).submit(work)
 

@@ -3,6 +3,7 @@
 It follows from what is stored, so a server that has just started owes what the dead one did.
 """
 
+from collections.abc import Callable, Set
 from enum import Enum
 
 from skerry.control.records import Instance, Phase, Stop, Submission
@@ -16,7 +17,10 @@ class Action(Enum):
     TIDY = "clean up after"
 
 
-def owed(instance: Instance, submission: Submission, has_hosts: bool = False) -> Action | None:
+SitesOf = Callable[[Submission], Set[object]]
+
+
+def owed(instance: Instance, submission: Submission, sites_of: SitesOf) -> Action | None:
     if submission.phase is Phase.TIDIED:
         return None
     if submission.phase is Phase.COLLECTED:
@@ -26,11 +30,15 @@ def owed(instance: Instance, submission: Submission, has_hosts: bool = False) ->
     if submission.stop:
         return None if submission.stop_sent else Action.STOP
     if submission.phase is Phase.INTENDED:
-        # An earlier one at this cluster uses the same output folder until it has been tidied.
-        earlier = (s for s in instance.submissions if s.cluster == submission.cluster)
-        if has_hosts:  # each has its own folder, and one that was given up may never be back
-            earlier = (s for s in earlier if s.stop is not Stop.ABANDON)
-        is_clear = all(s is submission or s.phase is Phase.TIDIED for s in earlier)
-        return Action.LAUNCH if is_clear else None
+        is_blocked = any(_blocks(other, submission, sites_of) for other in instance.submissions)
+        return None if is_blocked else Action.LAUNCH
     may_start = submission.gate and (submission.peers or not instance.role)
     return Action.OPEN_GATE if may_start and not submission.gate_sent else None
+
+
+def _blocks(earlier: Submission, new: Submission, sites_of: SitesOf) -> bool:
+    """An earlier one at the same cluster uses the same output folder until it has been tidied."""
+    if earlier is new or earlier.cluster != new.cluster or earlier.phase is Phase.TIDIED:
+        return False
+    # One that was given up may wait for good on a host that the new one does without.
+    return earlier.stop is not Stop.ABANDON or sites_of(earlier) <= sites_of(new)

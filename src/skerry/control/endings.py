@@ -1,5 +1,7 @@
 """What follows when an attempt has ended: another one, or the end of its instance."""
 
+from math import inf
+
 from skerry.control import events as ev
 from skerry.control.events import Note, Steps
 from skerry.control.records import Attempt, Health, Instance, Phase
@@ -17,6 +19,13 @@ def act_on(instance: Instance, attempt: Attempt) -> Steps:
         if instance.role
         else _retry_or_finish(instance, attempt.outcome)
     )
+
+
+def may_go_on(instance: Instance, stopped_at: float) -> bool:
+    """Whether a job that its engine has stopped can resume, and has time of its own left."""
+    spec, began_at = instance.job.spec, instance.attempts[-1].started_at or stopped_at
+    used = instance.time_used() + stopped_at - began_at
+    return spec.resume is not None and used < (spec.time_limit or inf)
 
 
 def _retry_or_finish(instance: Instance, outcome: Outcome) -> Steps:

@@ -116,6 +116,18 @@ class Began(SubmissionEvent):
 
 
 @dataclass(slots=True)
+class SegmentEnded(SubmissionEvent):
+    """It is a chain, whose next segment stands in the engine's queue."""
+
+    reason: str
+
+
+@dataclass(slots=True)
+class SegmentBegan(SubmissionEvent):
+    pass
+
+
+@dataclass(slots=True)
 class Broke(SubmissionEvent):
     """It is bound to fail, and parts of it may still run."""
 

@@ -45,6 +45,8 @@ class Explanations:
         instance = min(live, key=lambda one: one.state is State.RUNNING)
         waits_for = self._queue.waits_for(instance)
         explanation = Explanation(None, waits_for, ()) if waits_for else placement.explain(instance)
+        if instance.state is State.QUEUED and (one := instance.open_attempt) and one.started_at:
+            explanation = Explanation(instance.cluster, instance.reason, ())  # between two segments
         if explanation is None:
             return None
         moving = [transfer.view() for transfer in placement.staging.transfers_of(instance)]

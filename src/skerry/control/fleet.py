@@ -1,9 +1,12 @@
 """The clusters that the server knows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+
+from sqlalchemy.exc import DBAPIError
 
 from skerry.control import schema
 from skerry.control.database import Database, upsert
@@ -66,14 +69,18 @@ class Fleet:
             self._drivers[row.name] = driver
 
     def put(self, clusters: Sequence[Cluster]) -> list[Driver]:
-        """Add them, or replace those of the same names."""
+        """Add them, or replace those of the same names, which stay drained if they were."""
         drivers = [self._driver(cluster, None) for cluster in clusters]
-        with self._database.write() as connection:
-            for cluster in clusters:
-                row = {"name": cluster.name, "spec": cluster.to_json(), "is_draining": False}
-                connection.execute(upsert(schema.clusters), row | {"nodes": None})
-                self._stored.pop(cluster.name, None)
         replaced = [self._drivers[d.name] for d in drivers if d.name in self._drivers]
+        drained = {driver.name for driver in replaced if driver.is_draining}
+        with self._database.write() as connection:
+            for driver in drivers:
+                driver.is_draining = driver.name in drained
+                row = {"name": driver.name, "spec": driver.given.to_json(), "nodes": None}
+                connection.execute(
+                    upsert(schema.clusters), row | {"is_draining": driver.is_draining}
+                )
+                self._stored.pop(driver.name, None)
         self._drivers = self._drivers | {driver.name: driver for driver in drivers}
         for driver in replaced:
             driver.close()
@@ -112,8 +119,11 @@ class Fleet:
         self._on_change(driver)
         row = driver.survey and _survey_row(driver.survey)
         if row and self._stored.get(driver.name) != row:
-            self._stored[driver.name] = row
-            self._update(driver.name, nodes=row)
+            with suppress(
+                DBAPIError
+            ):  # a full disk, of which the loop tells; the next survey tries
+                self._update(driver.name, nodes=row)
+                self._stored[driver.name] = row
 
     def _update(self, name: str, **values: object) -> None:
         with self._database.write() as connection:

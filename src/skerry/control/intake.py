@@ -58,13 +58,20 @@ class Intake:
             pass
 
     def _write_waiting(self) -> None:
-        if not (group := [self._waiting.popleft() for _ in range(len(self._waiting))]):
-            return
+        if group := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            self._answer(group)
+
+    def _answer(self, group: list[_Submit]) -> None:
         try:
             with self._writing:
                 answers = self._write(group)
-        except Exception as error:  # noqa: BLE001 - raised again in each caller's thread
-            answers = {submit.key: error for submit in group}
+        except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
+            if len(group) == 1:
+                group[0].ids.set_exception(error)
+            else:  # one submit's fault is not the others'
+                for submit in group:
+                    self._answer([submit])
+            return
         for submit in group:
             if isinstance(answer := answers[submit.key], range):
                 submit.ids.set_result(answer)

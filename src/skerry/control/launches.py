@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from itertools import takewhile
 
 from skerry.control import rank_tables
 from skerry.control.actions import Errand
@@ -10,7 +9,6 @@ from skerry.control.packing import Luggage
 from skerry.control.records import Instance
 from skerry.control.serving.briefing import ENDPOINTS
 from skerry.engines.engine import GATE_TIMEOUT, Launch
-from skerry.model.states import Cause
 
 
 def launch_of(
@@ -63,11 +61,7 @@ def _time_left(instance: Instance) -> float | None:
     if instance.role and job.started_at:
         used = time.time() - job.started_at
     elif job.spec.resume:
-        earlier = reversed(instance.attempts[:-1])
-        cut_short = (Cause.PAUSED, Cause.LOST)
-        for attempt in takewhile(lambda a: a.outcome and a.outcome.cause in cut_short, earlier):
-            if attempt.started_at and attempt.ended_at:
-                used += attempt.ended_at - attempt.started_at
+        used = instance.time_used()
     return job.spec.time_limit and max(job.spec.time_limit - used, 1)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skerry.control import events as ev
-from skerry.control.endings import act_on, finish
+from skerry.control.endings import act_on, finish, may_go_on
 from skerry.control.events import Event, Instruction, Note, Steps
 from skerry.control.records import Attempt, Health, Instance, Phase, Stop, Submission
 from skerry.model.states import Cause, Outcome, State
@@ -159,6 +159,23 @@ def _began(instance: Instance, event: ev.Began, now: float) -> Steps:
         yield Note("running", f"running on {submission.cluster}{again}")
 
 
+def _segment_ended(instance: Instance, event: ev.SegmentEnded, now: float) -> Steps:
+    submission = event.submission
+    if submission in _active(instance) and not submission.stop:
+        waiting = f"waiting at {submission.cluster} for its next segment"
+        instance.reason = f"{waiting}: {event.reason}" if event.reason else waiting
+        if not submission.waits:
+            submission.waits = True
+            yield Note("paused", waiting)
+
+
+def _segment_began(instance: Instance, event: ev.SegmentBegan, now: float) -> Steps:
+    submission = event.submission
+    if submission in _active(instance) and submission.waits and not submission.stop:
+        submission.waits, instance.reason = False, ""
+        yield Note("running", f"running on {submission.cluster} again")
+
+
 def _broke(instance: Instance, event: ev.Broke, now: float) -> None:
     if event.submission.stop in (None, Stop.WITHDRAW):
         event.submission.stop, event.submission.outcome = Stop.FAILURE, event.outcome
@@ -182,7 +199,12 @@ def _abandoned(instance: Instance, event: ev.Abandoned, now: float) -> Steps:
 
 def _ended(instance: Instance, event: ev.Ended, now: float) -> Steps:
     submission, counted = event.submission, event.submission.counts
-    outcome = submission.outcome = _true_outcome(submission, event.outcome)
+    outcome, at = _true_outcome(submission, event.outcome), event.at or now
+    if outcome.cause is Cause.CUT_OFF:
+        outcome = outcome._replace(
+            cause=Cause.PAUSED if may_go_on(instance, at) else Cause.TIME_LIMIT
+        )
+    submission.outcome = outcome
     never_ran = outcome.cause in (Cause.NOT_STARTED, Cause.REFUSED)
     submission.phase = Phase.COLLECTED if never_ran else Phase.ENDED
     if not counted:
@@ -195,7 +217,7 @@ def _ended(instance: Instance, event: ev.Ended, now: float) -> Steps:
         yield from _drop_rivals(instance, submission)
         yield from _refused(instance, ev.Refused(submission.cluster, outcome.reason), now)
     else:
-        yield from _end_attempt(instance, submission, outcome, event.at or now)
+        yield from _end_attempt(instance, submission, outcome, at)
 
 
 def _true_outcome(submission: Submission, seen: Outcome) -> Outcome:
@@ -236,10 +258,10 @@ def _advance(instance: Instance) -> Steps:
     if attempt and active:
         if instance.is_cancelled:
             instance.state = State.CANCELLING
-        elif attempt.started_at:
-            instance.state = State.RUNNING
+        elif all(submission.waits for submission in active):
+            instance.state = State.QUEUED
         else:
-            instance.state = State.QUEUED if all(s.waits for s in active) else State.STARTING
+            instance.state = State.RUNNING if attempt.started_at else State.STARTING
     elif attempt and attempt.outcome:
         attempt.is_closed = True
         yield from act_on(instance, attempt)
@@ -300,6 +322,8 @@ _TRANSITIONS: dict[
     ev.HealthChanged: (_health_changed, _HANDED_OVER),
     ev.GateOpened: (_gate_opened, _HANDED_OVER),
     ev.Began: (_began, _HANDED_OVER),
+    ev.SegmentEnded: (_segment_ended, _HANDED_OVER),
+    ev.SegmentBegan: (_segment_began, _HANDED_OVER),
     ev.Broke: (_broke, _HANDED_OVER),
     ev.StopSent: (_stop_sent, _NOT_ENDED),
     ev.WithdrawnTooLate: (_withdrawn_too_late, _NOT_ENDED),

@@ -11,6 +11,7 @@ from skerry.control import events as ev
 from skerry.control import machine
 from skerry.control.dispatch import Dispatch
 from skerry.control.ledger import Changes
+from skerry.control.loop import described
 from skerry.control.packing import Luggage, Packing
 from skerry.control.placement import Placement
 from skerry.control.records import Instance, JobRecord
@@ -59,7 +60,7 @@ class Queue:
                     if other in self.jobs
                     else self._services.ledger.state(other)
                 )
-                if not state.is_final:
+                if not state.is_final or other in self._progress:  # or not yet on record
                     progress.awaited.add(other)
                     self._dependents[other].add(job.id)
                 elif state is not State.SUCCEEDED:
@@ -131,13 +132,14 @@ class Queue:
     # --- One event
 
     def _apply(self, instance: Instance, event: ev.Event) -> None:
-        job, now, was_final = instance.job, time.time(), instance.state.is_final
+        job, now = instance.job, time.time()
+        was_final, attempt = instance.state.is_final, instance.open_attempt
         job.count(instance, -1)
         try:
             instructions = machine.apply(instance, event, now)
         finally:
             job.count(instance)
-        job.summarize(instance, now)
+        job.summarize(instance, (attempt and attempt.ended_at) or now)
         self._changes.instances[instance] = None
         for instruction in instructions:
             if isinstance(instruction, ev.Note):
@@ -159,11 +161,14 @@ class Queue:
             instance = progress.backlog.pop()
             if instance.state.is_final or instance in progress.admitted:
                 continue
-            if instance.role:
-                self._admit_replica(progress, job.replica(instance.replica.number))
-            else:
-                progress.admitted.add(instance)
-                self.placement.offer(instance)
+            try:
+                if instance.role:
+                    self._admit_replica(progress, job.replica(instance.replica.number))
+                else:
+                    progress.admitted.add(instance)
+                    self.placement.offer(instance)
+            except Exception as error:  # noqa: BLE001 - one job's fault is not the others'
+                self.tell(instance, ev.FoundImpossible(described(error)))
 
     def _admit_replica(self, progress: _Progress, instances: list[Instance]) -> None:
         supervisor = Supervisor(self._services, instances, self.tell)

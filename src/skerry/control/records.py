@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from skerry.model.errors import NotFoundError
 from skerry.model.job import Job
 from skerry.model.room import Slot
-from skerry.model.states import Outcome, State
+from skerry.model.states import Cause, Outcome, State
 
 
 class Phase(IntEnum):
@@ -128,6 +128,16 @@ class Instance:
     def submissions(self) -> list[Submission]:
         return [submission for attempt in self.attempts for submission in attempt.submissions]
 
+    def time_used(self) -> float:
+        """Towards the limit of a job with `resume`: by the attempts since it last failed."""
+        used = 0.0
+        for attempt in self.attempts:
+            if attempt.outcome and attempt.outcome.cause not in (Cause.PAUSED, Cause.LOST):
+                used = 0
+            elif attempt.started_at and attempt.ended_at:
+                used += attempt.ended_at - attempt.started_at
+        return used
+
     @property
     def is_settled(self) -> bool:
         """Final, with nothing of it left at any cluster."""
@@ -205,7 +215,7 @@ class JobRecord:
         else:
             self.unsettled.discard(instance.position)
 
-    def summarize(self, changed: Instance, now: float) -> None:
+    def summarize(self, changed: Instance, at: float) -> None:
         state, last = self.state, changed.attempts[-1] if changed.attempts else None
         if last and last.started_at and not self.started_at:
             self.started_at = last.started_at
@@ -219,4 +229,4 @@ class JobRecord:
             which = f"replica {telling.replica.number}: " if self.num_replicas > 1 else ""
             which += f"{telling.label}: " if self.spec.roles and state is State.FAILED else ""
             self.reason = telling.reason and which + telling.reason
-            self.ended_at = last.ended_at if last and last.ended_at else now
+            self.ended_at = at

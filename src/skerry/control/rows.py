@@ -28,7 +28,7 @@ def event_row(job: int, replica: int | None, at: float, kind: str, text: str) ->
 
 
 def _storable(text: str) -> str:
-    """A site's complaint may quote a file name that is not UTF-8."""
+    """What a site says need not be UTF-8, and one such byte would stop every commit."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
@@ -154,7 +154,7 @@ def submission_rows(instance: Instance, attempt: Attempt) -> Iterable[Row]:
             "phase": submission.phase,
             "handle": submission.handle,
             "waits": submission.waits,
-            "gate": submission.gate,
+            "gate": _storable(submission.gate),
             "is_inherited": submission.is_inherited,
             "peers": submission.peers,
             "stop": submission.stop,

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skerry.model.errors import SkerryError
+
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
@@ -23,7 +25,17 @@ class Vault:
         return self._cipher.encrypt(json.dumps(secrets).encode()) if secrets else None
 
     def open(self, sealed: bytes | None) -> dict[str, str]:
-        return dict(json.loads(self._cipher.decrypt(sealed))) if sealed else {}
+        if not sealed:
+            return {}
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return dict(json.loads(self._cipher.decrypt(sealed)))
+        except InvalidToken:
+            raise SkerryError(
+                f"its secrets were sealed with another key than {self._key_file};"
+                " put that key back and restart the server, or cancel the job and retry it"
+            ) from None
 
     @cached_property
     def _cipher(self) -> "Fernet":

@@ -53,7 +53,7 @@ def _rows(fleet: Fleet, instance: Instance) -> list[dict[str, Any]]:
             continue
         slots, cluster = there[-1].slots, attempt.cluster
         devices = [slot.devices for slot in slots if slot.devices]
-        spec = job.spec.on(cluster) if cluster in job.spec.per_cluster else job.spec
+        spec = job.spec.as_role(instance.role).on(cluster)
         rows.append(
             {
                 "job": job.id,

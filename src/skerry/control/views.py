@@ -20,7 +20,7 @@ SHOWN_REPLICAS = 20
 SHOWN_EVENTS = 200
 
 _THEN_IT_IS: dict[str, str] = {
-    **dict.fromkeys(("staged", "dispatched", "retrying", "retried"), "queued"),
+    **dict.fromkeys(("staged", "dispatched", "paused", "retrying", "retried"), "queued"),
     **dict.fromkeys(map(str, FINAL_STATES), "over"),
     "placed": "staging",
     "running": "running",

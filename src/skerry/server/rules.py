@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from skerry.control.admission import NO_WAY_IN
 from skerry.model.accounts import Role
 from skerry.model.errors import ForbiddenError
 
@@ -100,6 +101,8 @@ RULES: dict[str, Rule | None] = {
 def rule_for(method: str, path: str) -> Rule:
     if not (rule := RULES.get(f"{method} {path}")):
         raise ForbiddenError(
-            "that works on a personal server only, as it acts on the server's own machine"
+            "a team's server is stopped by a signal, on its own machine"
+            if path.endswith("/stop")
+            else NO_WAY_IN
         )
     return rule

@@ -96,6 +96,7 @@ def submit(call: Asked, sent: Submit) -> Json:
     ids = call.control.submit(
         call.caller, sent.drafts(), sent.key, sent.files, sent.secrets, sent.search_path, sent.hold
     )
+    call.note(f"job {ids[0]}" if len(ids) == 1 else f"jobs {ids[0]} to {ids[-1]}")
     return Json({"ids": [str(one) for one in ids]})
 
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from starlette.concurrency import run_in_threadpool
 from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
-from skerry.model.errors import NotFoundError, SkerryError, UnreachableError
+from skerry.model.errors import InvalidError, NotFoundError, SkerryError, UnreachableError
 from skerry.server.context import Asked
 from skerry.server.replies import Json
 from skerry.sites.channel import Channel
@@ -39,27 +39,35 @@ class _Tunnel:
 _open: dict[str, _Tunnel] = {}
 
 
+class _Received(StreamingResponse):
+    """Holds the tunnel open while it is being sent, even to a client that has left at once."""
+
+    def __init__(self, tunnel: _Tunnel) -> None:
+        self._tunnel, self._key = tunnel, secrets.token_hex(16)
+        headers = {"skerry-tunnel": self._key, "x-accel-buffering": "no"}
+        super().__init__(self._chunks(), headers=headers, media_type="application/octet-stream")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _open[self._key] = self._tunnel
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            del _open[self._key]
+            _threads.submit(self._tunnel.channel.close)
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        loop = asyncio.get_running_loop()
+        with suppress(UnreachableError):  # how a channel ends
+            while True:
+                yield await loop.run_in_executor(_threads, self._tunnel.channel.receive, SILENCE)
+
+
 @router.get("/jobs/{job}/tunnel")
-async def open_tunnel(call: Asked, job: str) -> StreamingResponse:
+def open_tunnel(call: Asked, job: str) -> StreamingResponse:
     """To a healthy instance of the service's entry role."""
     if len(_open) >= MAX_TUNNELS:
         raise SkerryError(f"the server forwards at most {MAX_TUNNELS} connections at a time")
-    channel = await run_in_threadpool(call.control.running.dial, call.job(job).id)
-    key = secrets.token_hex(16)
-    _open[key] = _Tunnel(channel, call.caller.user)
-
-    async def received() -> AsyncIterator[bytes]:
-        loop = asyncio.get_running_loop()
-        try:
-            with suppress(UnreachableError):  # how a channel ends
-                while True:
-                    yield await loop.run_in_executor(_threads, channel.receive, SILENCE)
-        finally:
-            del _open[key]
-            _threads.submit(channel.close)
-
-    headers = {"skerry-tunnel": key, "x-accel-buffering": "no"}
-    return StreamingResponse(received(), headers=headers, media_type="application/octet-stream")
+    return _Received(_Tunnel(call.control.running.dial(call.job(job).id), call.caller.user))
 
 
 @router.post("/tunnels/{tunnel}")
@@ -71,6 +79,8 @@ async def send(
     if not found or found.user != call.caller.user:
         raise NotFoundError("the connection is closed")
     async with found.sending:
+        if offset > found.sent:
+            raise InvalidError(f"the bytes from {found.sent} to {offset} have not been sent")
         if not data:
             await loop.run_in_executor(_threads, found.channel.end_input)
         elif offset == found.sent:
