@@ -3,13 +3,14 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from shlex import join, quote
 from typing import TypeVar
 
-from skerry.model.errors import SkerryError, UnreachableError
+from skerry.model.errors import UnreachableError
 from skerry.sites.channel import Channel
 from skerry.sites.shell import ScriptError, Shell
 
@@ -18,6 +19,7 @@ LONG_PATIENCE = 3600.0  # for copying or listing a large tree, which prints noth
 MAX_REPLY = 64 * 1024**2
 # sshd allows ten sessions on a connection. Transfers never take those that short calls need.
 SHORT_CALLS, TRANSFERS = 4, 4
+AT_ONCE = 32  # hosts
 
 Item = TypeVar("Item")
 
@@ -31,6 +33,7 @@ class Site(ABC):
         self._idle: list[Shell] = []
         self._short_calls = threading.Semaphore(SHORT_CALLS)
         self._transfers = threading.Semaphore(TRANSFERS)
+        self._held: dict[int, list[str]] = {}  # by thread: writes that wait for its next call
 
     @abstractmethod
     def connect(self) -> Channel:
@@ -59,12 +62,26 @@ class Site(ABC):
     def stream(self, script: str) -> Iterator[bytes]:
         return self._call(self._transfers, script, None, LONG_PATIENCE)
 
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Spares round trips: a `write` or `replace` in here travels with the next call.
+
+        If it fails, so does that call, with its own script left out.
+        """
+        held = self._held[threading.get_ident()] = list[str]()
+        try:
+            yield
+            if held:
+                self.run(":")
+        finally:
+            del self._held[threading.get_ident()]
+
     def write(self, files: Mapping[str, str], folders: Sequence[str] = ()) -> None:
         """Make the folders, then each file that is not there yet, whole or not at all."""
         steps = [f"mkdir -p {join(folders)}"] if folders else []
         for path, text in files.items():
             steps.append(f"if [ ! -e {quote(path)} ]; then {_write_whole(path, text)}; fi")
-        self.run(" && ".join(steps))
+        self._run_soon(steps)
 
     def replace(self, files: Mapping[str, str]) -> None:
         """A reader sees the old text or the new. Files whose folder is gone are left out."""
@@ -72,7 +89,7 @@ class Site(ABC):
         for path, text in files.items():
             folder = quote(path.rpartition("/")[0])
             steps.append(f"if [ -d {folder} ]; then {_write_whole(path, text)}; fi")
-        self.run(" && ".join(steps))
+        self._run_soon(steps)
 
     def claim(self, path: str, line: str) -> str:
         """Write the line unless someone has been first, and return the line that stands."""
@@ -125,12 +142,21 @@ class Site(ABC):
         while shell := self._idle_shell():
             shell.close()
 
+    def _run_soon(self, steps: Sequence[str]) -> None:
+        if (held := self._held.get(threading.get_ident())) is None:
+            self.run(" && ".join(steps))
+        else:
+            held += steps
+
     def _call(
         self, lane: threading.Semaphore, script: str, feed: Iterable[bytes] | None, patience: float
     ) -> Iterator[bytes]:
         root = quote(self.root)
         # The root is made again if scratch space was purged since the last call.
         enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
+        if held := self._held.get(threading.get_ident()):
+            script = f"{' && '.join(held)} || exit\n{script}"
+            held.clear()
         with self._shell(lane) as shell:
             yield from shell.call(f"umask 077; {enter}\n{script}", feed, patience)
 
@@ -160,16 +186,15 @@ class Site(ABC):
             shell.close()
 
 
-def try_each(items: Iterable[Item], action: Callable[[Item], object]) -> None:
-    """One host that is away must not keep the others from hearing. Its error comes last."""
-    errors = []
-    for item in items:
-        try:
-            action(item)
-        except SkerryError as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
+def try_each(items: Collection[Item], action: Callable[[Item], object]) -> None:
+    """Side by side, so that a host which is away keeps no other from hearing. Errors come last."""
+    if len(items) == 1:
+        action(*items)
+        return
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        tries = [pool.submit(action, item) for item in items]
+    for one in tries:
+        one.result()
 
 
 def _write_whole(path: str, text: str) -> str:
