@@ -42,7 +42,7 @@ class Database:
 
     def rows(self, query: sa.Executable, **parameters: Any) -> list[sa.Row[Any]]:
         with self._readers.connect() as connection:
-            return list(connection.execute(query, parameters))
+            return list(connection.execute(query, parameters).all())
 
     def close(self) -> None:
         with self._writing:

@@ -59,6 +59,7 @@ RULES: dict[str, Rule | None] = {
     "GET /v1/trees/{digest}": _VIEWER,
     "POST /v1/trees": _MEMBER,
     "POST /v1/trees/{digest}": _MEMBER,
+    "POST /v1/missing": _MEMBER,
     "POST /v1/packs": _MEMBER,
     "GET /v1/datasets": _VIEWER,
     "POST /v1/datasets": _member("add a dataset"),
