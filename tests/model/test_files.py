@@ -1,6 +1,7 @@
 """Job and cluster files: as people type them, and as nobody should."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -117,6 +118,16 @@ def test_a_role_outranks_the_cluster_and_the_cluster_the_service():
     there = service.as_role("decode").on("hpc")
     assert there.envs == {"A": "role", "B": "hpc", "C": "service"}
     assert str(there.resources.request()) == "npu:8, 8 CPUs, 1 GiB of memory"
+
+
+def test_resume_may_be_a_switch():
+    assert job("run: a\nresume: true") == job("run: a\nresume: {}")
+    assert job("run: a\nresume: false").resume is None
+
+
+def test_python_may_give_paths():
+    given = Job(run="a", workdir=Path("code"), inputs={"data": Path("/data")})
+    assert given.to_json() == {"run": "a", "workdir": "code", "inputs": {"data": "/data"}}
 
 
 def test_sizes():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import timedelta
 from difflib import get_close_matches
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import (
@@ -25,6 +26,7 @@ from skerry.model.yaml_text import Null
 
 TEN_YEARS = 10 * 365 * 86400
 _ENGINE_VARIABLES = {vendor.visible_devices for vendor in VENDORS.values()}
+_STORAGE_SETTINGS = {"SKERRY_CACHE", "SKERRY_CACHE_SIZE", "SKERRY_CACHE_MAX_AGE"}
 
 
 def plain_key(key: str) -> str:
@@ -90,7 +92,7 @@ def _variable_value(value: Any) -> Any:
 def _variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f"{name!r} is not a variable's name: use letters, digits and _")
-    if name.startswith("SKERRY_"):
+    if name.startswith("SKERRY_") and name not in _STORAGE_SETTINGS:
         raise ValueError("names that start with SKERRY_ are Skerry's own")
     if name in _ENGINE_VARIABLES:
         raise ValueError(f"Skerry sets {name}; ask for devices with resources.accelerators")
@@ -135,6 +137,16 @@ def _without_plus(value: Any) -> Any:
     return value.strip().removesuffix("+") if isinstance(value, str) else value
 
 
+def _switched(value: Any) -> Any:
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PurePath) else value
+
+
+Switch = BeforeValidator(_switched)  # `true` for a mapping with all its defaults
+OrPath = BeforeValidator(_path_as_text)
 Listed = BeforeValidator(_listed)  # `a, b` for `[a, b]`
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 

@@ -17,8 +17,10 @@ from skerry.model.fields import (
     Labels,
     Listed,
     Name,
+    OrPath,
     Settings,
     Size,
+    Switch,
     Text,
     VariableName,
     Variables,
@@ -87,7 +89,8 @@ def _script(text: str) -> str:
     return text
 
 
-Inputs = dict[Annotated[str, AfterValidator(_input_name)], Annotated[Text, Field(min_length=1)]]
+Source = Annotated[Text, Field(min_length=1), OrPath]
+Inputs = dict[Annotated[str, AfterValidator(_input_name)], Source]
 Image = Annotated[str, AfterValidator(_image)]
 Script = Annotated[Text, AfterValidator(_script)]
 PortName = Annotated[str, AfterValidator(_port_name)]
@@ -138,7 +141,7 @@ _any_placement = cache(lambda: Placement())
 class Variant(Settings):
     """What a job may do differently on one cluster."""
 
-    workdir: Text | None = None
+    workdir: Annotated[Text, OrPath] | None = None
     image: Image | None = None
     num_nodes: NodeCount = 1
     resources: Resources = Field(default_factory=_plain_resources)
@@ -190,7 +193,7 @@ class Job(Variant, Serving):
     name: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     per_cluster: dict[Name, Variant] = Field(default_factory=dict)
     time_limit: Duration | None = None
-    resume: Resume | None = None
+    resume: Annotated[Resume | None, Switch] = None
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
     retry_unreachable_after: Duration | None = None
     priority: Annotated[int, Field(ge=-1000, le=1000)] = 0

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema as core
 
-from skerry.model.fields import AnyCase, Listed
+from skerry.model.fields import AnyCase, Listed, Switch
 from skerry.model.job import Job
 
 Schema = dict[str, Any]
@@ -100,6 +100,9 @@ class _AsTyped(GenerateJsonSchema):
         inner, function = super().function_before_schema(schema), schema["function"]["function"]
         if function is Listed.func:
             return {"anyOf": [inner, {"type": _TEXT}]}
+        if function is Switch.func:
+            words = {"type": "string", "pattern": _any_case("true", "false")}
+            return {"anyOf": [inner, {"type": "boolean"}, words]}
         if function is AnyCase.func:
             words = inner.get("enum") or [inner["const"]]
             return {"anyOf": [{"enum": words}, {"type": "string", "pattern": _any_case(*words)}]}
