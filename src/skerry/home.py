@@ -23,11 +23,20 @@ class Home:
             if mode & stat.S_ISVTX:
                 raise InvalidError(f"SKERRY_HOME needs a folder of its own, not {self.path}")
             if mode & 0o077:
+                self._refuse_if_in_other_use()
                 self.path.chmod(0o700)
             with suppress(FileExistsError):
                 (self.path / "id").symlink_to(os.urandom(8).hex())  # atomic, even on NFS
         except OSError as error:
             raise InvalidError(f"cannot use {self.path} as SKERRY_HOME: {error.strerror}") from None
+
+    def _refuse_if_in_other_use(self) -> None:
+        """A home is made private, which would lock a team out of a folder that it shares."""
+        if set(os.listdir(self.path)) - {"server.yaml", "lost+found"} and not self.exists:
+            raise InvalidError(
+                f"SKERRY_HOME must be private, and {self.path} has files that others may need;"
+                " give it a folder of its own, or run `chmod 700` on this one"
+            )
 
     @property
     def exists(self) -> bool:

@@ -1,33 +1,34 @@
 """`skerry tenants`, `users` and `tokens`."""
 
-import os
 import time
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from skerry.cli.login import team_connection
+from skerry.cli.options import checked_duration, listing
 from skerry.cli.terminal import json_option, print_json, print_table, say
+from skerry.client.connection import path_of
 from skerry.model.errors import InvalidError
-from skerry.model.units import parse_duration
 
 View = dict[str, Any]
 ROLE = click.Choice(["viewer", "member", "admin"], case_sensitive=False)
 tenant_option = click.option("--tenant", metavar="NAME", help="[default: yours]")
 role_option = click.option("--role", type=ROLE, help="[default: member]")
 expires_option = click.option(
-    "--expires", default="90d", show_default=True, metavar="DURATION", help="The token's life."
+    "--expires",
+    default="90d",
+    show_default=True,
+    metavar="TIME",
+    callback=checked_duration,
+    help="How long the token works.",
 )
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def tenants(ctx: click.Context, as_json: bool) -> None:
+@listing
+def tenants(as_json: bool) -> None:
     """List the tenants, or change them."""
-    if ctx.invoked_subcommand is None:
-        _show_tenants(team_connection().call("GET", "/v1/tenants"), as_json)
+    _show_tenants(team_connection().call("GET", "/v1/tenants"), as_json)
 
 
 @tenants.command("set")
@@ -40,7 +41,8 @@ def tenants(ctx: click.Context, as_json: bool) -> None:
     "grants",
     multiple=True,
     metavar="ADDRESS",
-    help="Where the server's keys may be used for it: all such addresses, or none.",
+    help="An s3:// or hf:// address at which it may use the server's keys. Repeat it to give the "
+    "whole list, or write none.",
 )
 @json_option
 def set_tenant(
@@ -52,16 +54,13 @@ def set_tenant(
         changes["quota"] = _quota(quota)
     if grants:
         changes["grants"] = [grant for grant in grants if grant.lower() != "none"]
-    _show_tenants([team_connection().call("PATCH", _path("tenants", name), changes)], as_json)
+    _show_tenants([team_connection().call("PATCH", path_of("tenants", name), changes)], as_json)
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def users(ctx: click.Context, as_json: bool) -> None:
+@listing
+def users(as_json: bool) -> None:
     """List the users, or change them."""
-    if ctx.invoked_subcommand is None:
-        _show_users(team_connection().call("GET", "/v1/users"), as_json)
+    _show_users(team_connection().call("GET", "/v1/users"), as_json)
 
 
 @users.command("add")
@@ -75,8 +74,7 @@ def add_user(name: str, expires: str, as_json: bool, **change: str | None) -> No
     connection = team_connection()
     if any(user["user"] == name for user in connection.call("GET", "/v1/users")):
         raise InvalidError(f"{name} exists; see `skerry users set` and `skerry tokens add`")
-    _check_duration(expires)
-    connection.call("PATCH", _path("users", name), change)
+    connection.call("PATCH", path_of("users", name), change)
     _show_secret(
         connection.call("POST", "/v1/tokens", {"user": name, "lifetime": expires}), as_json
     )
@@ -84,32 +82,28 @@ def add_user(name: str, expires: str, as_json: bool, **change: str | None) -> No
 
 @users.command("set")
 @click.argument("name")
-@click.option("--tenant", metavar="NAME", help="Their jobs stay with the old one.")
-@click.option("--role", type=ROLE, help="A higher one needs a new token.")
+@click.option("--tenant", metavar="NAME", help="Their jobs stay with the old tenant.")
+@click.option("--role", type=ROLE, help="A higher role counts only for new tokens.")
 @json_option
 def set_user(name: str, as_json: bool, **change: str | None) -> None:
     """Change a user's tenant or role."""
     connection = team_connection()
     if not any(user["user"] == name for user in connection.call("GET", "/v1/users")):
         raise InvalidError(f"there is no user {name!r}; see `skerry users add`")
-    _show_users([connection.call("PATCH", _path("users", name), change)], as_json)
+    _show_users([connection.call("PATCH", path_of("users", name), change)], as_json)
 
 
 @users.command("rm")
 @click.argument("name")
 def remove_user(name: str) -> None:
     """Remove a user and revoke their tokens. Their jobs go on."""
-    team_connection().call("DELETE", _path("users", name))
+    team_connection().call("DELETE", path_of("users", name))
     say(f"{name} is removed")
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def tokens(ctx: click.Context, as_json: bool) -> None:
+@listing
+def tokens(as_json: bool) -> None:
     """List the tokens that work, or change them."""
-    if ctx.invoked_subcommand is not None:
-        return None
     found = team_connection().call("GET", "/v1/tokens")
     rows = [(t["id"], t["user"], t["role"], _day(t["expires_at"]), t["purpose"]) for t in found]
     header = ("ID", "USER", "ROLE", "EXPIRES", "PURPOSE")
@@ -119,7 +113,7 @@ def tokens(ctx: click.Context, as_json: bool) -> None:
 @tokens.command("add")
 @click.argument("purpose", default="")
 @click.option("--user", metavar="NAME", help="[default: you]")
-@click.option("--role", type=ROLE, help="Less than the user's own.")
+@click.option("--role", type=ROLE, help="A weaker role than the user's own.")
 @expires_option
 @json_option
 def add_token(expires: str, as_json: bool, **wish: str | None) -> None:
@@ -135,14 +129,8 @@ def revoke(token_id: str) -> None:
     """Make a token stop working, at once."""
     if token_id.startswith("skerry_"):  # a whole token must not reach the server's log
         token_id = token_id.split("_")[1]
-    team_connection().call("DELETE", _path("tokens", token_id))
+    team_connection().call("DELETE", path_of("tokens", token_id))
     say(f"{token_id} is revoked")
-
-
-def _path(kind: str, name: str) -> str:
-    if not name or "/" in name:
-        raise InvalidError(f"{name!r} is not a name")
-    return f"/v1/{kind}/{quote(os.fsencode(name))}"
 
 
 def _quota(text: str) -> dict[str, str]:
@@ -150,13 +138,6 @@ def _quota(text: str) -> dict[str, str]:
     if not all(model for model, _, _ in parts):
         raise InvalidError(f"{text!r} is not a quota; write it like A100:8,gpu:16, or none")
     return {model.strip(): count.strip() for model, _, count in parts}
-
-
-def _check_duration(text: str) -> None:
-    try:
-        parse_duration(text)
-    except ValueError as error:
-        raise InvalidError(str(error)) from None
 
 
 def _show_tenants(views: list[View], as_json: bool) -> None:

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import click
 
-from skerry.cli.options import JOB_FILE, connect, envs_option, on_option
+from skerry.cli.options import JOB_FILE, checked_duration, connect, envs_option, on_option
 from skerry.cli.streaming import LogPrinter
 from skerry.cli.terminal import say
 from skerry.client.values import LogChunk
@@ -19,9 +19,17 @@ from skerry.model.errors import SkerryError
 @click.argument("file", type=JOB_FILE)
 @envs_option
 @on_option
-@click.option("--idle", metavar="TIME", help="Let go after this long without use.  [default: 30m]")
+@click.option(
+    "--idle",
+    metavar="TIME",
+    callback=checked_duration,
+    help="Let go after this long without use.  [default: 30m]",
+)
 def alloc(file: str, envs: dict[str, str], on: str | None, idle: str | None) -> None:
-    """Hold a job file's nodes, for `skerry run --in` and `skerry exec`, and print the id."""
+    """Hold a job file's nodes, to edit and run there with no queue.
+
+    Prints the id to give to `skerry run --in` and `skerry exec`.
+    """
     job = connect().allocate(file, envs, on, idle)
     click.echo(job.id)
     say(f"run there with `skerry run {file} --in {job.id}`; let go with `skerry cancel {job.id}`")
@@ -60,7 +68,7 @@ def _start(command: list[str], is_attached: bool) -> subprocess.Popen[bytes]:
 
 
 def _follow(process: subprocess.Popen[bytes], rank: int, ends: SimpleQueue[int]) -> None:
-    printer = LogPrinter(names_jobs=False)
+    printer = LogPrinter()
     for line in process.stdout or ():
         # The terminal is raw while rank 0 has it.
         line = line.replace(b"\n", b"\r\n") if sys.stdout.isatty() else line

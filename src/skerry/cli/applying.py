@@ -53,7 +53,7 @@ def apply(
     as_json: bool,
     **chosen: Any,
 ) -> None:
-    """Bring Kubernetes clusters to the manifests in files or folders."""
+    """Apply manifests across your Kubernetes clusters. FILE may be a folder."""
     chosen["clusters"] = ",".join(clusters)
     chosen["strategy"] = chosen["strategy"] or (chosen["weights"] and "weighted")
     placement = {key: value for key, value in chosen.items() if value} or None
@@ -72,7 +72,7 @@ def apply(
 @click.argument("name", required=False)
 @json_option
 def applied(name: str | None, as_json: bool) -> None:
-    """List what `skerry apply` has put on the clusters, or show one set's objects."""
+    """List the applied sets, or show one set's objects."""
     if name:
         return show(connect().applies.status(_named(name)), as_json)
     views = list(connect().applies)
@@ -86,7 +86,7 @@ def applied(name: str | None, as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def delete(name: str, as_json: bool) -> None:
-    """Remove all that was applied under a name, or from a file."""
+    """Remove an applied set. NAME may be the file that it came from."""
     view = connect().applies.delete(_named(name))
     show(view, as_json)
     raise SystemExit(view["state"] == "failed")

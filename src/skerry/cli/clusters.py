@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from skerry.cli.options import JOB_FILE, complete_cluster, connect
+from skerry.cli.options import JOB_FILE, complete_cluster, connect, listing
 from skerry.cli.terminal import coloured, json_option, print_json, print_table, printable, say
 from skerry.client.api import Client
 from skerry.model.errors import InvalidError
@@ -17,29 +17,36 @@ from skerry.model.units import format_size
 name_argument = click.argument("name", shell_complete=complete_cluster)
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def clusters(ctx: click.Context, as_json: bool) -> None:
+@listing
+def clusters(as_json: bool) -> None:
     """List the clusters with their free room, or change them."""
-    if ctx.invoked_subcommand is None:
-        _show(connect().clusters, as_json)
+    _show(connect().clusters, as_json)
 
 
 @clusters.command()
 @click.argument("file", type=JOB_FILE, required=False)
 @click.option(
-    "--ssh", "hosts", multiple=True, metavar="HOST", help="A Slurm login node, or each plain host."
+    "--ssh",
+    "hosts",
+    multiple=True,
+    metavar="HOST",
+    help="A Slurm login node; or a plain host, once for each.",
 )
-@click.option("--ssh-config", metavar="FILE", help="In place of ~/.ssh/config.")
-@click.option("--from-kubeconfig", is_flag=True, help="A context of your kubeconfig.")
-@click.option("--kubeconfig", metavar="FILE", help="In place of the one that kubectl reads.")
-@click.option("--context", "contexts", multiple=True, metavar="NAME", help="If not the current.")
-@click.option("--namespace", metavar="NAME", help="If not the context's.")
+@click.option("--ssh-config", metavar="FILE", help="Read this in place of ~/.ssh/config.")
+@click.option(
+    "--from-kubeconfig", is_flag=True, help="Add a Kubernetes cluster from your kubeconfig."
+)
+@click.option("--kubeconfig", metavar="FILE", help="Read this in place of kubectl's kubeconfig.")
+@click.option(
+    "--context", "contexts", multiple=True, metavar="NAME", help="[default: the current one]"
+)
+@click.option("--namespace", metavar="NAME", help="[default: the context's]")
 @click.option("--volume", metavar="CLAIM", help="A claim that all nodes can mount.")
 @click.option("--host-path", metavar="PATH", help="A file system that all nodes have.")
-@click.option("--default-image", metavar="IMAGE", help="For jobs that name none.")
-@click.option("--name", metavar="NAME", help="For the new cluster.")
+@click.option("--default-image", metavar="IMAGE", help="The image of jobs that name none.")
+@click.option(
+    "--name", metavar="NAME", help="What to call it.  [default: after its host or context]"
+)
 @click.option("--root", metavar="FOLDER", help="Skerry's folder there.")
 @click.option("--dry-run", is_flag=True, help="Print the entry, to edit and add as a file.")
 @json_option
@@ -59,7 +66,7 @@ def add(
         raise click.UsageError("Give a FILE, or --ssh HOST, or --from-kubeconfig.")
     given = {key: value for key, value in options.items() if value}
     if file and (given or dry_run):
-        raise click.UsageError("A FILE says all there is to say: leave the other options out.")
+        raise click.UsageError("With a FILE, put the settings in it and leave the options out.")
     client = connect()
     if file:
         return _show(client.clusters.add_file(file), as_json)
@@ -81,7 +88,7 @@ def add(
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_cluster)
 @json_option
 def check(names: tuple[str, ...], as_json: bool) -> None:
-    """Try each thing that a job will need, and say how to mend what fails."""
+    """Try what a job will need. Says how to mend what fails, and then exits 1."""
     known, results = connect().clusters, {}
     for name in names or [view["name"] for view in known]:
         results[name] = known.check(name)
@@ -97,9 +104,9 @@ def check(names: tuple[str, ...], as_json: bool) -> None:
 @clusters.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=complete_cluster)
 def login(names: tuple[str, ...]) -> None:
-    """Open a cluster's shared ssh connection here, where you can type a password or a code.
+    """Sign in to a cluster that asks for a password or a code.
 
-    With no name, for every cluster that is waiting for that.
+    Skerry then shares that ssh connection. With no NAME, it asks for each cluster that needs one.
     """
     known = connect().clusters
     chosen = names or [view["name"] for view in known if "clusters login" in view["reason"]]

@@ -8,7 +8,7 @@ from click.shell_completion import shell_complete
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print the script that completes commands, job ids and cluster names.
+    """Print the script for Tab completion. It knows job ids and cluster names.
 
     \b
     bash, zsh:  eval "$(skerry completion bash)"

@@ -2,11 +2,12 @@
 
 import click
 
+from skerry.cli.options import JOB_FILE
 from skerry.cli.terminal import json_option, print_json, printable
 
 
 @click.command()
-@click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@click.argument("file", type=JOB_FILE)
 @click.option("-e", "--env", "envs", multiple=True, metavar="K=V", help="Set one of its envs.")
 @json_option
 def convert(file: str, envs: tuple[str, ...], as_json: bool) -> None:

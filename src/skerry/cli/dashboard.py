@@ -15,11 +15,14 @@ from skerry.cli.terminal import json_option, print_json, say
 @click.argument("job", metavar="[ID]", required=False, shell_complete=complete_job)
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @click.option(
-    "--port", type=click.IntRange(1, 65535), help="The personal server's port; by default, any."
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="N",
+    help="The personal server's port; by default, any.",
 )
 @json_option
 def dashboard(job: str | None, no_browser: bool, port: int | None, as_json: bool) -> None:
-    """Open the dashboard, or one job's page, with a link that signs in once."""
+    """Open the dashboard, or one job's page. The link that it prints works once."""
     connection = connect().connection
     if port and not connection.personal:
         raise click.BadParameter("a team's dashboard is on its server's port", param_hint="--port")

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from skerry.cli.options import connect, envs_option, on_option, replica_option
+from skerry.cli.options import JOB_FILE, connect, envs_option, on_option, replica_option
 from skerry.cli.terminal import json_option, print_json, print_table, printable
 from skerry.model.units import format_duration, format_size
 
 
 @click.command()
-@click.argument("target", metavar="ID-or-FILE", type=click.Path(allow_dash=True, readable=False))
+@click.argument("target", metavar="ID-or-FILE", type=JOB_FILE)
 @envs_option
 @on_option
 @replica_option

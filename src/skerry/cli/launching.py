@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 
 from skerry.cli.options import JOB_FILE, complete_job, connect, envs_option, on_option
-from skerry.cli.streaming import LogPrinter, ending, exit_code, show
+from skerry.cli.streaming import LogPrinter, distinct_names, ending, exit_code, show
 from skerry.cli.terminal import json_option, print_json, progress_bar, say
 from skerry.client.handle import JobHandle
-from skerry.model.errors import SkerryError
+from skerry.model.errors import InvalidError, SkerryError
 from skerry.model.states import State
 from skerry.model.units import counted
 
@@ -29,7 +29,7 @@ LOOK_INTERVAL = 1.0
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Fetch the output into this folder.",
+    help="Fetch the output into this folder. Each job of several gets a folder in it.",
 )
 @click.option(
     "--in",
@@ -52,18 +52,22 @@ def run(
         sys.exit(_run_inside(client.job(inside), file, envs, output))
     jobs = client.submit_files([file], envs, on)
     ids = " ".join(job.id for job in jobs)
+    printer = LogPrinter(client.wait(jobs, 0, may_time_out=True) if len(jobs) > 1 else ())
     try:
         with _telling_of_the_wait(jobs[0]):
-            ended = show(client.stream(jobs, follow=True), LogPrinter(names_jobs=len(jobs) > 1))
+            ended = show(client.stream(jobs, follow=True), printer)
     except KeyboardInterrupt:
         click.echo(err=True)
         say(f"stopped watching; {'job' if len(jobs) == 1 else 'jobs'} {ids} will go on")
         say(f"watch again with `skerry logs -f {ids}`, or stop with `skerry cancel {ids}`")
         sys.exit(130)
+    names = distinct_names(ended)
     for status in ended:
         say(ending(status))
         if output and status.started_at:
-            folder = output if len(jobs) == 1 else output / _folder_name(status.id, status.name)
+            folder = (
+                output if len(jobs) == 1 else output / _folder_name(status.id, names[status.id])
+            )
             if files := JobHandle(client, status.id).fetch(folder):
                 say(f"{counted(files, 'file')} in {folder}")
     sys.exit(exit_code(ended))
@@ -93,6 +97,8 @@ def submit(
 def _run_inside(allocation: JobHandle, file: str, envs: dict[str, str], output: Path | None) -> int:
     from skerry.cli.allocations import attend
 
+    if allocation.status().kind != "allocation":
+        raise InvalidError(f"job {allocation.id} is not an allocation; `skerry alloc` makes one")
     with _telling_of_the_wait(allocation):
         while not ((status := allocation.status()).started_at or status.state.is_final):
             time.sleep(0.1)
@@ -109,7 +115,7 @@ def _folder_name(job_id: str, name: str) -> str:
     is_plain = (
         name.isprintable() and "/" not in name and name.strip(".") and len(name.encode()) < 200
     )
-    return name if is_plain and not name.isdecimal() else job_id
+    return name if is_plain else job_id
 
 
 @contextmanager

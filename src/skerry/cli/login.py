@@ -11,11 +11,13 @@ import click
 
 from skerry.cli.options import connect
 from skerry.cli.terminal import json_option, print_json, printable, say
-from skerry.client.connection import Connection
+from skerry.client.connection import Connection, parse_addresses
 from skerry.client.login import FILE, Login
 from skerry.home import Home
 from skerry.model.errors import InvalidError
 from skerry.model.units import format_duration
+
+LOGIN_PATIENCE = 3.0  # a server that is silent now has more likely been mistyped than restarted
 
 
 @click.command()
@@ -27,12 +29,13 @@ from skerry.model.units import format_duration
 )
 def login(server: str, ca: Path | None) -> None:
     """Use a team's SERVER from now on. The token is asked for, or read from standard input."""
+    parse_addresses(server)  # before anyone is asked for a token
     authority = _certificates(ca) if ca else None
     is_typed = sys.stdin.isatty()
     token = click.prompt("token", hide_input=True, err=True) if is_typed else sys.stdin.read(1000)
     if not (token := token.strip("\ufeff \t\r\n")):
         raise InvalidError("no token was given; an admin makes one with `skerry users add NAME`")
-    me = Connection(server, token, Home(), authority).call("GET", "/v1/me")
+    me = Connection(server, token, Home(), authority, LOGIN_PATIENCE).call("GET", "/v1/me")
     Login(server, token, authority).save(Home())
     say(_described(me, server))
     if overriding := [name for name in ("SKERRY_SERVER", "SKERRY_TOKEN") if os.environ.get(name)]:

@@ -1,6 +1,5 @@
 """`skerry jobs`, `status` and `logs`."""
 
-import sys
 import time
 from typing import Any
 
@@ -10,7 +9,7 @@ from skerry.cli.options import connect, job_argument, jobs_argument, replica_opt
 from skerry.cli.streaming import LogPrinter, ending, show
 from skerry.cli.terminal import json_option, print_json, print_table, say
 from skerry.client.values import Status
-from skerry.model.errors import SkerryError
+from skerry.model.errors import NotFoundError
 from skerry.model.states import State
 from skerry.model.units import counted, format_duration, format_size
 
@@ -24,10 +23,11 @@ TABLE_ROWS = 30
     "states",
     multiple=True,
     type=click.Choice([s.value for s in State], case_sensitive=False),
-    help="Only jobs in this state.",
+    metavar="STATE",
+    help=f"Only jobs in this state: {', '.join(State)}.",
 )
-@click.option("--name", help="Only jobs with this name.")
-@click.option("-n", "--limit", type=click.IntRange(1), help="At most this many.")
+@click.option("--name", metavar="NAME", help="Only jobs with this name.")
+@click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="At most this many.")
 @json_option
 def jobs(
     everything: bool, states: tuple[str, ...], name: str | None, limit: int | None, as_json: bool
@@ -61,7 +61,7 @@ def status(job: str, replica: int | None, as_json: bool) -> None:
     """Show a job: where it is, why, and what has happened to it."""
     try:
         found = connect().job(job).status(replica)
-    except SkerryError:
+    except NotFoundError:
         from skerry.cli.applying import show_if_applied
 
         if show_if_applied(job, as_json):
@@ -131,16 +131,15 @@ def logs(jobs: tuple[str, ...], follow: bool, role: str | None, **chosen: int | 
             )
     given = {key for key in ("rank", "replica") if chosen[key] is not None}
     given |= {"member"} if role in found[0].members else set()
-    printer = LogPrinter(len(found) > 1, leave_out=given)
-    try:
-        news = client.stream([job.id for job in found], follow=follow, role=role, **chosen)
-        for last in show(news, printer, since=time.time()):
-            if follow:
-                say(ending(last))
-            elif not last.started_at and not last.state.is_final:
-                say(f"job {last.id} is {last.state}, and has not started; -f waits for it")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    printer = LogPrinter(found, leave_out=given)
+    news = client.stream([job.id for job in found], follow=follow, role=role, **chosen)
+    for last in show(news, printer, since=time.time()):
+        if follow:
+            say(ending(last))
+        elif not last.started_at and not last.state.is_final:
+            say(f"job {last.id} is {last.state}, and has not started; -f waits for it")
+        elif (chosen["attempt"] or 0) > last.attempts:
+            say(f"job {last.id} has had {counted(last.attempts, 'attempt')}")
 
 
 def _row(job: Status, now: float) -> tuple[object, ...]:

@@ -8,43 +8,63 @@ from skerry import __version__
 from skerry.cli.terminal import printable
 from skerry.model.errors import SkerryError
 
-# The module of this package that has each command.
-COMMANDS = {
-    "run": "launching",
-    "submit": "launching",
-    "alloc": "allocations",
-    "jobs": "looking",
-    "status": "looking",
-    "logs": "looking",
-    "wait": "steering",
-    "cancel": "steering",
-    "release": "steering",
-    "retry": "steering",
-    "exec": "steering",
-    "fetch": "steering",
-    "forward": "forward",
-    "explain": "explain",
-    "profile": "profile",
-    "clusters": "clusters",
-    "data": "data",
-    "dashboard": "dashboard",
-    "server": "server",
-    "usage": "records",
-    "login": "login",
-    "logout": "login",
-    "whoami": "login",
-    "tenants": "accounts",
-    "users": "accounts",
-    "tokens": "accounts",
-    "audit": "records",
-    "apply": "applying",
-    "applied": "applying",
-    "delete": "applying",
-    "convert": "convert",
-    "schema": "schema",
-    "simulate": "simulate",
-    "rank-table": "rank_table",
-    "completion": "completion",
+# The module of this package that has each command, under the headings of `skerry --help`.
+_SECTIONS = {
+    "Run jobs": {
+        "run": "launching",
+        "submit": "launching",
+        "alloc": "allocations",
+        "wait": "steering",
+        "cancel": "steering",
+        "release": "steering",
+        "retry": "steering",
+        "exec": "steering",
+        "fetch": "steering",
+        "forward": "forward",
+    },
+    "Look at jobs": {
+        "jobs": "looking",
+        "status": "looking",
+        "logs": "looking",
+        "explain": "explain",
+        "profile": "profile",
+        "dashboard": "dashboard",
+        "usage": "records",
+    },
+    "Set up": {
+        "clusters": "clusters",
+        "data": "data",
+        "server": "server",
+        "completion": "completion",
+    },
+    "Share a team's server": {
+        "login": "login",
+        "logout": "login",
+        "whoami": "login",
+        "tenants": "accounts",
+        "users": "accounts",
+        "tokens": "accounts",
+        "audit": "records",
+    },
+    "Spread Kubernetes manifests": {
+        "apply": "applying",
+        "applied": "applying",
+        "delete": "applying",
+    },
+    "Work on files, with no server": {
+        "convert": "convert",
+        "schema": "schema",
+        "simulate": "simulate",
+        "rank-table": "rank_table",
+    },
+}
+COMMANDS = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+# What people type who come from other tools.
+_ELSEWHERE = {
+    **dict.fromkeys(("ls", "list", "ps", "queue"), "jobs"),
+    **dict.fromkeys(("kill", "stop", "down"), "cancel"),
+    "launch": "run",
+    "help": "--help",
 }
 
 
@@ -64,9 +84,15 @@ class LazyCommands(click.Group):
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            hints = [f" Did you mean {one!r}?" for one in get_close_matches(args[0], COMMANDS, 1)]
-            ctx.fail(f"No such command {args[0]!r}.{''.join(hints)}")
+            meant = _ELSEWHERE.get(args[0]) or "".join(get_close_matches(args[0], COMMANDS, 1))
+            ctx.fail(f"No such command {args[0]!r}.{meant and f' Did you mean {meant!r}?'}")
         return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(200)) for c in commands])
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -74,9 +100,21 @@ class LazyCommands(click.Group):
         except SkerryError as error:
             click.echo(printable(str(error), keep="\n"), err=True)
             ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except BrokenPipeError:
+            raise  # as after `| head`, which click takes quietly
+        except OSError as error:  # such as a full disk under standard output
+            click.echo(printable(f"skerry: {error}"), err=True)
+            ctx.exit(1)
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="skerry")
 def main() -> None:
-    """One queue for all of a team's clusters."""
+    """One queue for all of a team's clusters.
+
+    To begin, put `run: echo hello` in job.yaml, and type `skerry run job.yaml`.
+
+    An ID is a job's number, or a name, which means the latest job of that name.
+    """

@@ -7,13 +7,39 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem
 
-from skerry.cli.terminal import TerminalObserver
+from skerry.cli.terminal import TerminalObserver, json_option
 from skerry.client.api import Client
 from skerry.model.errors import SkerryError
+from skerry.model.units import parse_duration
 
 
 def connect() -> Client:
     return Client(observer=TerminalObserver())
+
+
+def listing(show: Callable[[bool], None]) -> click.Group:
+    """A group of commands that lists its things when it is given no subcommand, or `ls`."""
+
+    @click.group(show.__name__, help=show.__doc__, invoke_without_command=True)
+    @json_option
+    @click.pass_context
+    def group(ctx: click.Context, as_json: bool) -> None:
+        if ctx.invoked_subcommand is None:
+            show(as_json)
+        elif as_json:
+            ctx.default_map = {ctx.invoked_subcommand: {"as_json": True}}
+
+    group.command("ls", help="List them.")(json_option(show))
+    return group
+
+
+def checked_duration(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    try:
+        if text is not None:
+            parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return text
 
 
 def _completer(find: Callable[[Client], dict[str, str]]) -> Callable[..., list[CompletionItem]]:
@@ -41,6 +67,8 @@ def _variables(
 ) -> dict[str, str]:
     variables = {}
     for name, equals, value in (one.partition("=") for one in given):
+        if not (name.isascii() and name.isidentifier()):
+            raise click.BadParameter(f"{name!r} is not a variable's name; write it like LR=1e-4")
         if not equals and name not in os.environ:
             raise click.BadParameter(f"write {name}=VALUE, or set {name} in your environment")
         variables[name] = value if equals else os.environ[name]
@@ -65,7 +93,7 @@ envs_option = click.option(
     multiple=True,
     metavar="K=V",
     callback=_variables,
-    help="Set a variable of the job.",
+    help="Set a variable of the job. K alone takes its value from your environment.",
 )
 on_option = click.option(
     "--on",

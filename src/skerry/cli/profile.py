@@ -2,22 +2,23 @@
 
 import click
 
+from skerry.cli.options import connect, job_argument
+from skerry.cli.terminal import json_option, print_json, printable
+
 
 @click.command()
-@click.argument("job_id", metavar="ID")
-@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-def profile(job_id: str, as_json: bool) -> None:
-    """Show where a job's time and I/O went, while it runs or afterwards."""
-    import json
-
-    from skerry.client.api import Client
+@job_argument
+@json_option
+def profile(job: str, as_json: bool) -> None:
+    """Show where a job's time and I/O went. It may still be running."""
     from skerry.storage.profile.render import to_json, to_text
     from skerry.storage.profile.summary import summarise
 
-    answer = Client().profile(job_id)
-    job, summary = answer["job"], summarise(answer["reports"], answer["seconds"])
+    answer = connect().job(job).profile()
+    found, summary = answer["job"], summarise(answer["reports"], answer["seconds"])
     if as_json:
-        click.echo(json.dumps({"job": job} | to_json(summary), indent=2))
+        print_json({"job": found} | to_json(summary))
     else:
-        name = f" ({job['name']})" if job.get("name") else ""
-        click.echo(f"Job {job['id']}{name}, {job['state']}: {to_text(summary)}")
+        name = f" ({printable(found['name'])})" if found.get("name") else ""
+        text = f"Job {found['id']}{name}, {found['state']}: {to_text(summary)}"
+        click.echo(printable(text, keep="\n"))

@@ -50,7 +50,9 @@ since_option = click.option(
     help="Any of tenant, user, cluster and model.",
 )
 @since_option
-@click.option("--until", metavar="WHEN", callback=_moment, help="Up to the start of this.")
+@click.option(
+    "--until", metavar="WHEN", callback=_moment, help="Likewise. That moment is left out."
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
 def usage(by: list[str], as_csv: bool, as_json: bool, **times: float | None) -> None:
@@ -73,7 +75,15 @@ def usage(by: list[str], as_csv: bool, as_json: bool, **times: float | None) -> 
 @click.command()
 @since_option
 @click.option("--user", metavar="NAME", help="Only this user's.")
-@click.option("-n", "--limit", default=100, show_default=True, type=click.IntRange(1))
+@click.option(
+    "-n",
+    "--limit",
+    default=100,
+    show_default=True,
+    type=click.IntRange(1),
+    metavar="N",
+    help="At most this many.",
+)
 @json_option
 def audit(limit: int, as_json: bool, **which: object) -> None:
     """List who changed what, and who was refused: the newest first."""

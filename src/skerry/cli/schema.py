@@ -7,7 +7,7 @@ import click
 
 @click.command()
 def schema() -> None:
-    """Print the job file's JSON Schema, with which editors complete and check it."""
+    """Print the job file's JSON Schema, for editors."""
     from skerry.model.job_schema import job_schema
 
     click.echo(json.dumps(job_schema(), indent=1))

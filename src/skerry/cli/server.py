@@ -32,7 +32,9 @@ def server() -> None:
 
 @server.command()
 @click.option("--host", metavar="ADDRESS", help="Serve a team at this address.")
-@click.option("--port", type=click.IntRange(0, 65535), help=f"[default: {DEFAULT_PORT}]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help=f"[default: {DEFAULT_PORT}]"
+)
 @_database_option
 @click.option("--tls-cert", type=_PEM_FILE, help="Its certificate and chain.")
 @click.option("--tls-key", type=_PEM_FILE, help="The certificate's key.")
@@ -41,7 +43,11 @@ def server() -> None:
 @click.option("--take-over", is_flag=True, help="Claim a shared home from a host that is gone.")
 @json_option
 def start(take_over: bool, as_json: bool, **team: Any) -> None:
-    """Start the personal server, or with --host or --database, run a team's in the foreground."""
+    """Start a server.
+
+    The personal one starts in the background, as it would for any command. With --host, --port or
+    --database, a team's server runs in the foreground.
+    """
     if take_over:
         PersonalServer(Home()).take_over()
     if any(team.values()) or team["port"] == 0:
@@ -94,7 +100,7 @@ def status(as_json: bool) -> None:
 @_database_option
 @json_option
 def backup(folder: Path, database: str | None, as_json: bool) -> None:
-    """Copy the database and the home's files into a new FOLDER, while the server runs."""
+    """Copy the database and the home into a new FOLDER. The server may be running."""
     from skerry.server.team import backups
 
     os.umask(0o077)

@@ -5,6 +5,8 @@ from typing import Literal
 
 import click
 
+from skerry.cli.terminal import print_json
+
 DEFAULT_LOAD = 0.65
 
 
@@ -72,7 +74,6 @@ def simulate(
     TRACE is the Philly CSV, a log in the Standard Workload Format, the output of sacct, or that of
     `skerry jobs --json --all`. It may be gzipped.
     """
-    import json
     from dataclasses import asdict
 
     from skerry.scheduler import Policy
@@ -99,7 +100,7 @@ def simulate(
     policy = Policy(order=order)
     results = {name: figures_of(setting, replay(setting, name, seed, policy)) for name in names}
     if as_json:
-        click.echo(json.dumps({name: asdict(each) for name, each in results.items()}, indent=2))
+        print_json({name: asdict(each) for name, each in results.items()})
     else:
         click.echo(report.table(results))
     if shrunk := results[names[0]].jobs_shrunk:

@@ -36,7 +36,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, given: str | None) -> f
 )
 @json_option
 def wait(jobs: tuple[str, ...], timeout: float | None, as_json: bool) -> None:
-    """Wait for jobs to end, and exit as the first that failed did."""
+    """Wait for jobs to end. The exit code is that of the first that failed."""
     statuses = connect().wait(jobs, timeout, may_time_out=True)
     if as_json:
         print_json([status.to_json() for status in statuses])
@@ -76,8 +76,8 @@ def cancel(jobs: tuple[str, ...], replica: int | None, as_json: bool) -> None:
 def release(jobs: tuple[str, ...]) -> None:
     """Let held jobs start."""
     client = connect()
-    for job in [client.job(reference) for reference in jobs]:
-        job.release()
+    for job in client.wait(jobs, 0, may_time_out=True):
+        JobHandle(client, job.id).release()
         say(f"job {job.id} is released")
 
 
@@ -86,7 +86,11 @@ def release(jobs: tuple[str, ...]) -> None:
 @click.option("--refresh-code", is_flag=True, help="Take the work folder as it is now.")
 @json_option
 def retry(job: str, refresh_code: bool, as_json: bool) -> None:
-    """Run again what did not succeed of a job and its set. It goes on from its output."""
+    """Run a failed or cancelled job again, and print the ids.
+
+    The jobs tied to it that did not succeed run again too. Each keeps its id, and finds in
+    $SKERRY_OUTPUT what it left there.
+    """
     ids = [one.id for one in connect().job(job).retry(refresh_code)]
     print_json(ids) if as_json else click.echo("\n".join(ids))
 
@@ -100,7 +104,10 @@ def retry(job: str, refresh_code: bool, as_json: bool) -> None:
 def exec_beside(
     job: str, command: tuple[str, ...], rank: int, replica: int | None, role: str | None
 ) -> None:
-    """Open a shell, or run a command, beside a running job: same node, folder and variables."""
+    """Open a shell, or run a command, beside a running job.
+
+    It has the job's node, folder and variables. Options go before the ID.
+    """
     shell = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
     words = command[1:] if command[:1] == ("--",) else command
     tty = sys.stdin.isatty() and sys.stdout.isatty()

@@ -1,6 +1,7 @@
 """A job's logs at the terminal, and the exit code that stands for its end."""
 
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from skerry.cli.terminal import printable, say
@@ -10,14 +11,14 @@ from skerry.model.units import format_duration
 
 LONGEST_LINE = 64 * 1024
 _ROUTINE = {"queued", "staged", "submitted", "running", "cancelling", *FINAL_STATES}
-_PER_REPLICA = {"placed", "dispatched"}
+_PLACING = {"placed", "dispatched"}
 
 
 class LogPrinter:
     """One log passes through untouched. Several are merged by whole lines, each with its label."""
 
-    def __init__(self, names_jobs: bool, leave_out: Collection[str] = ()) -> None:
-        self._names_jobs, self._leave_out = names_jobs, leave_out
+    def __init__(self, jobs: Sequence[Status] = (), leave_out: Collection[str] = ()) -> None:
+        self._names, self._leave_out = distinct_names(jobs), leave_out
         self._unfinished: dict[tuple[str, bytes, int], bytes] = {}
 
     def write(self, chunk: LogChunk) -> None:
@@ -39,11 +40,21 @@ class LogPrinter:
 
     def _label(self, chunk: LogChunk) -> bytes:
         chunk = chunk._replace(**dict.fromkeys(self._leave_out, None))  # type: ignore[arg-type]
-        parts = [printable(chunk.name)] if self._names_jobs else []
+        parts = [printable(self._names[chunk.job])] if len(self._names) > 1 else []
         parts += [f"replica {chunk.replica}"] if chunk.replica is not None else []
         parts += [chunk.member] if chunk.member else []
         parts += [f"rank {chunk.rank}"] if chunk.rank is not None else []
         return f"[{' '.join(parts)}] ".encode() if parts else b""
+
+
+def distinct_names(jobs: Sequence[Status]) -> dict[str, str]:
+    """By id: each job's name, or its id where the name would not tell it from the others."""
+    names = {job.id: job.name for job in jobs}
+    uses = Counter(names.values())
+    return {
+        job: name if uses[name] == 1 and not name.isdecimal() else job
+        for job, name in names.items()
+    }
 
 
 def _emit(data: bytes) -> None:
@@ -55,7 +66,7 @@ def show(
     news: Iterable[LogChunk | HistoryEvent | Status], printer: LogPrinter, since: float = 0
 ) -> list[Status]:
     """Print the logs and what a person would want of the history; returns the jobs' last states."""
-    statuses, told = [], set()
+    statuses, told, reasons = [], set(), set()
     for one in news:
         if isinstance(one, LogChunk):
             printer.write(one)
@@ -63,11 +74,13 @@ def show(
             printer.finish(one.id)
             statuses.append(one)
         elif one.kind not in _ROUTINE and one.at >= since:
-            # A sweep's replicas mostly say the same.
-            gist = one.job, one.text.partition(":")[0] if one.kind in _PER_REPLICA else one.text
-            if gist not in told or not one.replica:
-                told.add(gist)
-                say(f"job {one.job}{f' replica {one.replica}' if one.replica else ''}: {one.text}")
+            gist, _, why = one.text.partition(":") if one.kind in _PLACING else (one.text, "", "")
+            if one.replica and (one.job, gist) in told:
+                continue  # a sweep's replicas mostly say the same
+            text = gist if (one.job, why) in reasons else one.text
+            say(f"job {one.job}{f' replica {one.replica}' if one.replica else ''}: {text}")
+            told.add((one.job, gist))
+            reasons.add((one.job, why))
     return statuses
 
 

@@ -42,18 +42,30 @@ def print_table(
     header: Sequence[str], rows: Sequence[Sequence[object]], state_column: int = -1
 ) -> None:
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*filter(None, [header, *cells]), strict=True)]
-    lines = (
-        [click.style("  ".join(map(str.ljust, header, widths)).rstrip(), bold=True)]
-        if header
-        else []
+    columns = zip(*filter(None, [header, *cells]), strict=True)
+    widths = [max(map(_width, column)) for column in columns]
+    lines = [click.style("  ".join(map(_padded, header, widths)).rstrip(), bold=True)] * bool(
+        header
     )
     for row in cells:
-        padded = list(map(str.ljust, row, widths))
+        padded = list(map(_padded, row, widths))
         if state_column >= 0:
             padded[state_column] = coloured(padded[state_column])
         lines.append("  ".join(padded).rstrip())
     click.echo("\n".join(lines))
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def coloured(state: str) -> str:

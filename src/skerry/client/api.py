@@ -144,13 +144,8 @@ class Client:
     ) -> str | None:
         """None once the jobs would run to their end with this machine off."""
         body = {"jobs": [str(job) for job in jobs], "patience": patience}
-        reason: str | None = self.connection.call("POST", "/v1/reliance", body)[
-            "needs_server_because"
-        ]
-        return reason
-
-    def profile(self, job: str) -> dict[str, Any]:
-        return self.job(job).profile()
+        answer: dict[str, str | None] = self.connection.call("POST", "/v1/reliance", body)
+        return answer["needs_server_because"]
 
     @property
     def applies(self) -> "Applies":

@@ -31,6 +31,8 @@ class Applies:
         dry_run: bool = False,
     ) -> View:
         """Files or folders. `placement` is as in a job file; without one, the last one holds."""
+        if not name and (len(paths) != 1 or paths[0] == "-"):
+            raise InvalidError("say with --name what to call these objects")
         files = [file for path in paths for file in _files(path)]
         body = {
             "files": [{"name": shown_name(file), "text": read_text(file)} for file in files],
@@ -38,8 +40,6 @@ class Applies:
             "origin": "" if name else shown_name(os.path.abspath(paths[0])),
             "dry_run": dry_run,
         }
-        if not name and (len(paths) > 1 or paths[0] == "-"):
-            raise InvalidError("say with --name what to call these objects")
         return dict(self._connection.call("PUT", _path(name or name_of(paths[0])), body))
 
     def status(self, name: str) -> View:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from skerry.client.connection import Connection
+from skerry.client.connection import Connection, path_of
 from skerry.client.drafts import read_text, shown_name
 from skerry.model.errors import SkerryError
 
@@ -41,11 +40,11 @@ class Clusters:
         return dict(self.refresh(name)["entry"])
 
     def refresh(self, name: str) -> View:
-        return dict(self._connection.call("POST", _path(name) + "/refresh"))
+        return dict(self._connection.call("POST", path_of("clusters", name) + "/refresh"))
 
     def check(self, name: str) -> list[View]:
         """Try what a job will need. Each finding has `what`, and a `problem` if that failed."""
-        return list(self._connection.call("POST", _path(name) + "/check"))
+        return list(self._connection.call("POST", path_of("clusters", name) + "/check"))
 
     def suggest(self, entry: View) -> View:
         """The entry that suits the hosts of an ssh cluster's entry: they may be a login node."""
@@ -65,17 +64,13 @@ class Clusters:
         return list(commands)
 
     def remove(self, name: str, force: bool = False) -> None:
-        self._connection.call("DELETE", _path(name), force=force)
+        self._connection.call("DELETE", path_of("clusters", name), force=force)
 
     def drain(self, name: str) -> View:
-        return dict(self._connection.call("POST", _path(name) + "/drain"))
+        return dict(self._connection.call("POST", path_of("clusters", name) + "/drain"))
 
     def resume(self, name: str) -> View:
-        return dict(self._connection.call("POST", _path(name) + "/resume"))
-
-
-def _path(name: str) -> str:
-    return f"/v1/clusters/{quote(os.fsencode(name), safe='')}"
+        return dict(self._connection.call("POST", path_of("clusters", name) + "/resume"))
 
 
 def _anchored(entry: View, folder: Path) -> View:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
-from urllib.parse import SplitResult, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from skerry.client.login import Login
 from skerry.client.personal import PersonalServer
@@ -52,14 +52,19 @@ class Connection:
     """Safe across threads and forks. Every request of the API may be repeated, so all are."""
 
     def __init__(
-        self, server: str | None, token: str | None, home: Home, ca: str | None = None
+        self,
+        server: str | None,
+        token: str | None,
+        home: Home,
+        ca: str | None = None,
+        patience: float | None = None,
     ) -> None:
         """`server` may be several addresses with commas between; they are tried in turn."""
         if login := Login.saved(home, server):
             server, token, ca = login.server, token or login.token, ca or login.ca
-        self.server, self._ca = server, ca
+        self.server, self._ca, self._patience = server, ca, patience
         self.personal = None if server else PersonalServer(home)
-        self._urls = [_parsed(one.strip()) for one in server.split(",")] if server else []
+        self._urls = parse_addresses(server) if server else []
         self._headers = {"Skerry-Version": installed_version()}
         if token:
             self._headers["Authorization"] = "Bearer " + _header_value("the token", token)
@@ -89,14 +94,15 @@ class Connection:
         def exchange() -> Any:
             connection = self._take()
             try:
-                reply = json.loads(
-                    self._request(connection, method, path, body(), kind, query).read()
-                )
+                reply = self._request(connection, method, path, body(), kind, query).read()
             except BaseException:
                 connection.close()
                 raise
             self._idle.append((os.getpid(), connection))
-            return reply
+            try:
+                return json.loads(reply)
+            except ValueError:
+                raise SkerryError(f"what answers at {self.server} is no Skerry server") from None
 
         return self._patiently(exchange)
 
@@ -129,7 +135,7 @@ class Connection:
                 if self.personal:
                     self.personal.raise_if_failed()
                 self._urls = self._urls[1:] + self._urls[:1]
-                deadline = deadline or time.monotonic() + RESTART_PATIENCE
+                deadline = deadline or time.monotonic() + (self._patience or RESTART_PATIENCE)
                 if time.monotonic() > deadline:
                     where = self.server or "the server"
                     raise UnreachableError(f"cannot reach {where}: {error}") from None
@@ -147,7 +153,7 @@ class Connection:
     ) -> HTTPResponse:
         given = {key: value for key, value in query.items() if value is not None}
         root = self._urls[0].path.rstrip("/") if self._urls else ""
-        target = root + path + (f"?{urlencode(given, True)}" if given else "")
+        target = root + path + (f"?{urlencode(given, True, errors='replace')}" if given else "")
         if not self.personal and connection.sock is None:
             connection.connect()  # a host that is down should soon make way for the next
             assert connection.sock
@@ -156,15 +162,11 @@ class Connection:
         reply = connection.getresponse()
         if reply.status < 300:
             return reply
-        text = reply.read().decode(errors="replace")
-        is_ours = reply.getheader("Content-Type") == "application/json"
-        if is_ours:
-            problem = json.loads(text)
-            text = str(problem.get("error") or problem.get("detail"))
-        else:
-            text = f"the server answered {reply.status} {reply.reason}; see its log"
+        complaint = _complaint(reply.read())
+        where = self.server or "the server"
+        text = complaint or f"{where} answered {reply.status} {reply.reason}; see its log"
         # The server asks for another try, or a proxy in front of it finds it gone.
-        if reply.getheader("Retry-After") or (reply.status in (502, 503, 504) and not is_ours):
+        if reply.getheader("Retry-After") or (reply.status in (502, 503, 504) and not complaint):
             raise ConnectionError(text)
         raise _ERRORS.get(reply.status, SkerryError)(text)
 
@@ -188,6 +190,26 @@ class Connection:
     @cached_property
     def _trust(self) -> ssl.SSLContext:
         return ssl.create_default_context(cadata=self._ca)
+
+
+def _complaint(body: bytes) -> str:
+    """Empty unless the reply is Skerry's own."""
+    try:
+        problem = json.loads(body)
+        return str(problem.get("error") or problem.get("detail") or "")
+    except (ValueError, AttributeError):
+        return ""
+
+
+def parse_addresses(servers: str) -> list[SplitResult]:
+    return [_parsed(one.strip()) for one in servers.split(",")]
+
+
+def path_of(collection: str, name: str) -> str:
+    """The API's path for one cluster, user and so on."""
+    if name in ("", ".", "..") or "/" in name:
+        raise InvalidError(f"{name!r} is not a name")
+    return f"/v1/{collection}/{quote(os.fsencode(name))}"
 
 
 def _parsed(server: str) -> SplitResult:
