@@ -49,3 +49,17 @@ def test_cancel_ends_a_chain_and_a_segment_has_nothing_of_the_one_before(skerry,
     segments = [line.split() for line in skerry.logs(job).splitlines() if "segment" in line]
     assert len({words[1] for words in segments}) == len(segments)
     assert {tuple(words[2:]) for words in segments} == {("0", "0")}
+
+
+def test_a_job_that_slurm_itself_ends_at_a_limit_goes_on(skerry, own_slurm):
+    skerry.add_clusters(own_slurm.cluster())
+    script = """[ ! -e $SKERRY_OUTPUT/saved ] || exit 0
+        trap 'touch $SKERRY_OUTPUT/saved; exit' USR1 TERM
+        echo began; sleep 600 & wait"""
+    job = skerry.submit({"resume": {"before": "3s"}, "run": script})
+    skerry.await_log(job, "began")
+    ((number, _, _),) = own_slurm.queue()
+    own_slurm.admin(f"scontrol update JobId={number} EndTime=now+2")
+    status = skerry.wait(job, 150)
+    assert (status.state, status.attempts) == ("succeeded", 2)
+    assert own_slurm.queue("all")[0][1] == "TIMEOUT"

@@ -11,7 +11,9 @@ RUNNING = ["arrived 1 - 10.0.0.1 15000 -", "running 5"]
 
 
 @pytest.mark.parametrize("has_queue", [False, True])
-@pytest.mark.parametrize("ends", permutations(["exit 6 exit 3", "exit 6 peer 1", "exit 6 exit 0"]))
+@pytest.mark.parametrize(
+    "ends", list(permutations(["exit 6 exit 3", "exit 6 peer 1", "exit 6 exit 0"]))
+)
 def test_the_rank_that_failed_is_the_cause_whoever_reports_first(ends, has_queue):
     verdicts = []
     for count in range(1, 4):

@@ -1,6 +1,7 @@
 """Where clients of Slurm go wrong, on a real one."""
 
 from itertools import pairwise
+from shlex import join
 
 import pytest
 
@@ -32,9 +33,10 @@ def test_with_no_time_limit_slurm_is_given_none_and_the_job_sees_nothing_of_the_
     skerry, slurm
 ):
     skerry.env["OF_THE_CLIENT"] = "leaked"
-    skerry.add_clusters(slurm.cluster(init="export OF_INIT=yes"))
-    said = skerry.run({"run": f"{SHOW}; env; cat $SKERRY_WORKDIR/../batch"}).stdout
-    assert "TimeLimit=1-00:00:00" in said and "--time" not in said
+    noting = slurm.shims(sbatch='echo "$@" >asked; $real "$@"')
+    skerry.add_clusters(slurm.cluster(init=f"{noting}; export OF_INIT=yes"))
+    said = skerry.run({"run": f"{SHOW}; env"}).stdout
+    assert "TimeLimit=1-00:00:00" in said and "--time" not in (slurm.folder / "asked").read_text()
     assert "OF_INIT=yes" in said and "leaked" not in said and "CUDA_VISIBLE_DEVICES=\n" in said
 
 
@@ -106,15 +108,30 @@ def test_polls_are_one_squeue_in_ten_seconds_however_many_jobs(skerry, slurm):
     assert slurm.root not in skerry.logs(job)  # replicas work on their nodes' own disks
 
 
-def test_a_users_own_defaults_hide_nothing_from_a_poll(skerry, slurm):
+def test_a_users_own_defaults_change_no_job_and_hide_none_from_a_poll(skerry, slurm):
+    defaults = "SQUEUE_ACCOUNT=x SBATCH_PARTITION=x SBATCH_ACCOUNT=x SBATCH_TIMELIMIT=9"
     slurm.user(
-        f"echo '[ ! -e {slurm.root}/filter ] || export SQUEUE_ACCOUNT=x' >>home/.bashrc;"
+        f"echo '[ ! -e {slurm.root}/filter ] || export {defaults}' >>home/.bashrc;"
         f" mkdir -m 700 {slurm.root}; : >{slurm.root}/filter"
     )
-    skerry.add_clusters(slurm.cluster())
-    job = skerry.submit({"run": "sleep 13"})
+    skerry.add_clusters(slurm.cluster(account="lab-1"))
+    job = skerry.submit({"time_limit": "1h", "run": f"{SHOW}; sleep 13"})
     (slurm.folder / "filter").unlink()
     assert skerry.wait(job).state == "succeeded"
+    assert "TimeLimit=01:01:00" in skerry.logs(job) and "Account=lab-1" in skerry.logs(job)
+
+
+def test_room_is_counted_on_the_nodes_that_slurm_would_choose_from(skerry, own_slurm):
+    own_slurm.admin(
+        "scontrol update NodeName=n1 AvailableFeatures=a ActiveFeatures=a &&"
+        " scontrol update NodeName=n2 AvailableFeatures=b,c ActiveFeatures=b,c"
+    )
+    counts = {"-C a": 1, "-C a|b": 2, "-C a|b&c": 1, "-C a|(b&c)": 2, "--exclude=n[2]": 1}
+    entries = [own_slurm.cluster(f"c{n}", sbatch=[option]) for n, option in enumerate(counts)]
+    for added, (option, count) in zip(skerry.add_clusters(*entries), counts.items(), strict=True):
+        trial = f"sbatch --test-only -N2 {join(option.split())} --wrap true 2>&1 || true"
+        assert ("to start at" in own_slurm.admin(trial)) == (count == 2), option
+        assert added["total"]["accelerators"]["a100"] == 4 * count, option
 
 
 def test_someone_elses_job_of_the_same_name_is_left_alone(skerry, slurm):
@@ -195,7 +212,8 @@ def test_the_limits_of_partition_account_and_qos_are_discovered(skerry):
     with own_lab("AccountingStorageEnforce=limits,qos", ACCOUNTING="1") as slurm:
         slurm.admin(
             "sacctmgr -i add qos short MaxWall=90 && sacctmgr -i add account physics &&"
-            " sacctmgr -i add user lab account=physics qos=short DefaultQOS=short MaxSubmit=2"
+            " sacctmgr -i add qos long MaxWall=7-0 Flags=PartitionTimeLimit &&"
+            " sacctmgr -i add user lab account=physics qos=short,long DefaultQOS=short MaxSubmit=2"
             " && scontrol update PartitionName=main MaxNodes=1"
         )
         until(lambda: "physics" in slurm.admin("scontrol show assoc_mgr users=lab flags=assoc"))
@@ -204,6 +222,8 @@ def test_the_limits_of_partition_account_and_qos_are_discovered(skerry):
         assert "allows at most 1h 30m" in refused.stderr
         assert "at most 1 node" in skerry.run({"run": "true", "num_nodes": 2}, code=1).stderr
         skerry.run({"run": "true", "replicas": 5, "time_limit": "90m"})
+        skerry.add_clusters(slurm.cluster(qos="long"))
+        skerry.run({"run": "true", "time_limit": "3d"})  # the partition allows one
 
 
 def test_a_sweep_keeps_within_the_limit_on_queued_jobs(skerry, own_slurm):

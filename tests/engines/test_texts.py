@@ -2,7 +2,6 @@
 
 import subprocess
 from contextlib import suppress
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,9 +11,8 @@ from pydantic import ValidationError
 from skerry.engines.containers import Runtime
 from skerry.engines.discovery import Host
 from skerry.engines.engine import Launch
-from skerry.engines.slurm import jobs, nodes
+from skerry.engines.slurm import jobs, nodes, options
 from skerry.engines.slurm.rules import Rules
-from skerry.engines.slurm.script import batch_script
 from skerry.model.cluster import Cluster
 from skerry.model.errors import SkerryError
 from skerry.model.images import Reference
@@ -24,12 +22,12 @@ from skerry.model.states import Cause
 
 HPC = Cluster(name="hpc", type="slurm")
 SINFO = """\
-g1 gpu* mixed 8/56/0/64 512000 64000 gpu:h100:8(S:0-1),shard:16 gpu:h100:3(IDX:0,2-3),shard:0
-g1 debug mixed 8/56/0/64 512000 64000 gpu:h100:8(S:0-1),shard:16 gpu:h100:3(IDX:0,2-3),shard:0
-g2 gpu* idle~ 0/64/0/64 512000 0 gpu:4,npu:ascend910b:8 gpu:(null):0(IDX:N/A),npu:0
-g3 gpu* draining 8/0/56/64 512000 0 gpu:mi300x:2,gpu:1g.10gb:7 gpu:0
-g4 gpu* idle* 0/64/0/64 512000 0 (null) (null)
-c1 cpu idle 0/64/0/64 512000 0 (null) (null)
+g1 gpu* mixed 8/56/0/64 512000 64000 ib,new gpu:h100:8(S:0-1),shard:16 gpu:h100:3(IDX:0,2-3),shard:0
+g1 debug mixed 8/56/0/64 512000 64000 ib,new gpu:h100:8(S:0-1) gpu:h100:3(IDX:0,2-3)
+g2 gpu* idle~ 0/64/0/64 512000 0 ib gpu:4,npu:ascend910b:8 gpu:(null):0(IDX:N/A),npu:0
+g3 gpu* draining 8/0/56/64 512000 0 amd,new gpu:mi300x:2,gpu:1g.10gb:7 gpu:0
+g4 gpu* idle* 0/64/0/64 512000 0 (null) (null) (null)
+c1 cpu idle 0/64/0/64 512000 0 (null) (null) (null)
 """
 RULES = """\
 PartitionName=cpu Default=YES QoS=N/A MaxNodes=UNLIMITED MaxTime=UNLIMITED MinNodes=0 State=UP
@@ -38,14 +36,15 @@ ConstrainDevices        = yes
 user|physics
 assoc|physics||short||500
 assoc|other||||
-qos|normal||
-qos|short|04:00:00|
-qos|capped||20
+qos|normal|||
+qos|short|04:00:00||DenyOnLimit
+qos|capped||20|
+qos|long|7-00:00:00|3|OverPartQOS,PartitionMaxNodes,PartitionTimeLimit
 """
 
 
 def test_free_room_by_node_and_model():
-    g1, g2, g3, g4 = nodes.parse(SINFO, ["gpu", "debug"], disk=7)
+    g1, g2, g3, g4 = nodes.parse(SINFO, HPC, ["gpu", "debug"], disk=7)
     assert g1.free == Room(56000, 448000 * 2**20, 7, (Devices("nvidia", "h100", (0, 1, 2, 3, 4)),))
     assert [(d.vendor, str(d)) for d in g2.free.devices + g3.total.devices] == [
         ("nvidia", "gpu:4"),
@@ -57,11 +56,30 @@ def test_free_room_by_node_and_model():
 
 
 @pytest.mark.parametrize(
+    ("option", "names"),
+    [
+        ("--constraint=ib", "g1 g2"),
+        ("-C 'ib&new'", "g1"),
+        ("-Cib,new --exclusive", "g1"),
+        ("--constraint [ib|amd]", "g1 g2 g3"),
+        ("-C amd|ib&new", "g1 g3"),
+        ("-C new&(ib|old)", "g1"),
+        ("-C amd*1", "g1 g2 g3 g4"),
+        ("-C of-a-plug-in", "g1 g2 g3 g4"),
+    ],
+)
+def test_only_nodes_that_meet_the_clusters_constraint_count(option, names):
+    cluster = Cluster(name="hpc", type="slurm", sbatch=[option])
+    assert [node.name for node in nodes.parse(SINFO, cluster, ["gpu"], 0)] == names.split()
+
+
+@pytest.mark.parametrize(
     ("entry", "limits"),
     [
         ({}, (4 * 3600, 500)),
         ({"account": "other"}, (None, None)),
         ({"partition": "gpu", "qos": "normal"}, (2 * 86400, 20)),
+        ({"partition": "gpu", "qos": "long"}, (7 * 86400, 3)),
         ({"partition": "gpu, cpu"}, (4 * 3600, 500)),
     ],
 )
@@ -77,7 +95,7 @@ def test_limits_of_partition_qos_and_account(entry, limits):
         (["FAILED 768 NonZeroExitCode"], True, Cause.EXIT, 3),
         (["FAILED 9 JobLaunchFailure"], True, Cause.EXIT, 137),
         (["OUT_OF_MEMORY 253 OutOfMemory"], True, Cause.CRASH, 137),
-        (["TIMEOUT 0 TimeLimit"], True, Cause.TIME_LIMIT, 124),
+        (["TIMEOUT 0 TimeLimit"], True, Cause.CUT_OFF, 124),
         (["COMPLETING 0 None"], False, None, None),
         (["EXPEDITING 0 None"], False, None, None),
         (["PENDING 0 PartitionConfig"], False, Cause.REFUSED, None),
@@ -104,7 +122,7 @@ def test_a_damaged_reply_never_crashes_a_parser(data):
             text[:at] + data.draw(st.text(max_size=8)) + text[at + data.draw(st.integers(0, 9)) :]
         )
 
-    nodes.parse(damaged(SINFO), ["gpu"], 0)
+    nodes.parse(damaged(SINFO), HPC, ["gpu"], 0)
     Host.parse(damaged(ASCEND + ROCM + NVIDIA))
     for rows in jobs.parse(damaged("12 skerry-a-1 FAILED 768 None\n")).values():
         jobs.sighting(rows, True)
@@ -112,21 +130,16 @@ def test_a_damaged_reply_never_crashes_a_parser(data):
         Rules.parse(damaged(RULES), HPC)
 
 
-def test_the_batch_script():
-    job = Job(
-        run="#SBATCH --nodes=9", name="x\n#SBATCH -w", resources={"cpus": 1.5, "memory": "1G"}
-    )
+def test_the_options_of_sbatch():
+    job = Job(run="true", name="x --nodes=9", resources={"cpus": 1.5, "memory": "1G"})
     slots = (Slot("", Devices("nvidia", "a100", (0, 1))),) * 2
-    cluster = Cluster(name="hpc", type="slurm", qos="short", sbatch=["-C 'a b' --exclusive"])
+    given = ["-C 'a b' --mem-per-cpu 2G --exclusive"]
+    cluster = Cluster(name="hpc", type="slurm", qos="short", sbatch=given)
     launch = Launch("skerry-a-1", job, slots, time_limit=4 * 3600)
-    script = batch_script(launch, SimpleNamespace(root="/r"), cluster, Rules.parse(RULES, cluster))
-    *head, command = script.splitlines()
-    assert [line.removeprefix("#SBATCH ") for line in head] == [
-        *("#!/bin/sh", '-C "a b"', "--exclusive", "--qos=short", "--nodes=2"),
-        *("--ntasks-per-node=1", "--cpus-per-task=2", "--mem=1024M", "--gres=gpu:a100:2"),
-        "--time=240",
+    assert options.of_job(launch, cluster, Rules.parse(RULES, cluster)) == [
+        *("-C", "a b", "--exclusive", "--qos=short", "--nodes=2", "--ntasks-per-node=1"),
+        *("--cpus-per-task=2", "--mem=1024M", "--gres=gpu:a100:2", "--time=240"),
     ]
-    assert command.startswith("exec srun ") and "run /r skerry-a-1" in command
 
 
 @pytest.mark.parametrize(
@@ -234,3 +247,8 @@ def test_the_arguments_that_each_runtime_gets(tmp_path, program, devices):
     assert ("SKERRY_NODE_IPS" in words) == (program != "singularity")
     path = '/r $(x)/trees/a, ""b""'
     assert f'type=bind,"source={path}","target={path}",readonly' in words
+
+
+def test_a_container_that_was_given_no_gpu_gets_none_from_its_image():
+    launch = Launch("skerry-a", Job(run="true"), (Slot(""),))
+    assert "--env NVIDIA_VISIBLE_DEVICES=void" in Runtime("/docker").script(launch, "/r", "cuda")

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections import defaultdict
 from typing import Any
 
 from skerry.artifacts import copies
@@ -14,7 +15,10 @@ from skerry.engines.engine import folder_of
 from skerry.model.errors import InvalidError
 from skerry.model.job import Job
 from skerry.model.sources import scheme_of, split_source
-from skerry.sites.site import Site
+from skerry.sites.site import Site, try_each
+
+MAX_NOTE = 64 * 1024
+NO_TREE = "nothing"
 
 
 def fixed_parts(spec: Job) -> dict[str, Any]:
@@ -25,7 +29,8 @@ def fixed_parts(spec: Job) -> dict[str, Any]:
 class Visits:
     def __init__(self, services: Services, running: Running) -> None:
         self._services, self._running = services, running
-        self._updating = threading.Lock()
+        self._updating: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by cluster
+        self._whole: dict[tuple[Submission, int], str] = {}  # the tree that a rank is known to hold
 
     def prepare(self, job_id: int, draft: Draft, tty: bool) -> list[dict[str, list[str]]]:
         """For each rank, the commands that start the job there and that end it."""
@@ -33,28 +38,28 @@ class Visits:
         job, engine = instance.job, self._services.fleet[submission.cluster].engine
         spec = draft.spec.on(submission.cluster)
         self._check(job, submission, draft)
-        slots = submission.slots[: spec.num_nodes]
         folder = f"{folder_of(submission.name)}/visit.{secrets.token_hex(4)}"
-        commands = []
-        for rank, slot in enumerate(slots):
-            site = engine.site_of(slot)
-            if spec.workdir:
-                self._update(site, job, submission, rank, split_source(spec.workdir)[0])
-            scripts = wrapper.write_visit(site, folder, spec, engine.cluster)
-            commands.append(
-                {
-                    verb: engine.beside(
-                        submission.name, submission.slots, rank, command, tty and not rank
-                    )
-                    for verb, command in scripts.items()
-                }
-            )
+        commands = [dict[str, list[str]]() for _ in range(spec.num_nodes)]
+
+        def make_ready(rank: int) -> None:
+            site = engine.site_of(submission.slots[rank])
+            with site.together():
+                scripts = wrapper.write_visit(site, folder, spec, engine.cluster)
+                if spec.workdir:
+                    self._update(site, job, submission, rank, split_source(spec.workdir)[0])
+            for verb, words in scripts.items():
+                commands[rank][verb] = engine.beside(
+                    submission.name, submission.slots, rank, words, tty and not rank
+                )
+
+        with self._updating[submission.cluster]:
+            try_each(range(spec.num_nodes), make_ready)
         return commands
 
     def _check(self, job: JobRecord, submission: Submission, draft: Draft) -> None:
         spec, devices = draft.spec.on(submission.cluster), submission.slots[0].devices
         if job.spec.kind != "allocation" or job.given is None:
-            raise InvalidError(f"job {job.id} is no allocation; `skerry alloc FILE` makes one")
+            raise InvalidError(f"job {job.id} is not an allocation; `skerry alloc` makes one")
         if spec.kind != "job" or spec.num_replicas > 1 or spec.after or spec.publish:
             raise draft.fault("", "--in runs a plain job: no service, replicas, after or publish")
         if spec.num_nodes > len(submission.slots):
@@ -81,16 +86,21 @@ class Visits:
     def _update(
         self, site: Site, job: JobRecord, submission: Submission, rank: int, digest: str
     ) -> None:
-        """A note lists the trees that the folder may hold files of: several, after a cut."""
+        """A note lists the trees that the folder may hold files of: several, after a cut.
+
+        It goes ahead of the update, and nothing follows, which would cost a round trip.
+        """
         catalogue, folder = self._services.catalogue, folder_of(submission.name)
-        note, first = f"{folder}/trees.{rank}", job.spec.on(submission.cluster).workdir or ""
-        with self._updating:
-            held = site.read(note, 0, 4096).decode(errors="replace").split()
-            if (held := held or [split_source(first)[0]]) == [digest]:
-                return
-            site.replace({note: " ".join([*held, digest])})
+        note, first = f"{folder}/trees.{rank}", job.spec.on(submission.cluster).workdir
+        if whole := self._whole.pop((submission, rank), None):
+            held = [whole]
+        else:
+            held = site.read(note, 0, MAX_NOTE).decode(errors="replace").split()
+            held = held or [split_source(first)[0] if first else NO_TREE]
+        if held != [digest]:
+            site.replace({note: " ".join(dict.fromkeys([*held, digest]))})
             for old in held:
                 old = old if catalogue.tree(job.tenant, old) else ""
                 store, work = catalogue.store(job.tenant), f"{folder}/work.{rank}"
                 copies.update(site, store, work, old, digest, lambda size: None)
-            site.replace({note: digest})
+        self._whole[submission, rank] = digest

@@ -7,13 +7,12 @@ from shlex import quote
 
 from skerry.artifacts.copies import free_disk
 from skerry.engines.engine import Engine, Finding, Survey
-from skerry.engines.hosts import AT_ONCE
 from skerry.engines.init import after_init
 from skerry.model.cluster import Cluster
 from skerry.model.errors import NeedsLoginError, SkerryError, UnreachableError
 from skerry.model.units import GIB, counted, format_size
 from skerry.sites.shell import ScriptError
-from skerry.sites.site import Site
+from skerry.sites.site import AT_ONCE, Site
 
 TOOLS = "tar find xargs stat awk sed grep head tail tr sort wc df cp mv rm mkdir sleep env"
 LITTLE_DISK = GIB

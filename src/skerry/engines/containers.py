@@ -62,6 +62,8 @@ _DEVICES = {
         "ascend": "$([ ! -d /usr/local/Ascend/driver ] || echo --bind /usr/local/Ascend/driver)",
     },
 }
+# CUDA images ask for all of a host's GPUs, and get them where NVIDIA's runtime is the default.
+_NO_DEVICES = dict.fromkeys(_OWN_OPTIONS, "--env NVIDIA_VISIBLE_DEVICES=void") | {"apptainer": ""}
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Runtime:
     def script(self, launch: Launch, root: str, image: str) -> str:
         """Runs its arguments in the image, in the work folder, with the wrapper's variables."""
         given = launch.slots[0].devices
-        devices = _DEVICES[self.family].get(given.vendor) if given else ""
+        devices = _DEVICES[self.family].get(given.vendor) if given else _NO_DEVICES[self.family]
         if given and devices is None:
             raise RefusedError(f"Skerry cannot give {given.vendor} devices to {self.name}")
         return _WORK_FOLDER + (_APPTAINER if self.family == "apptainer" else _DOCKER).format(
@@ -94,10 +96,10 @@ class Runtime:
 
     def settings(self) -> str:
         """For the wrapper. A daemon's container would outlive the process that started it."""
-        devices = 'on_gate="$on_gate tell_devices"\n'
-        devices += 'tell_devices() { export SKERRY_DEVICES="$devices"; }\n'
         if self.family == "apptainer":
             return ""
+        devices = 'on_gate="$on_gate tell_devices"\n'
+        devices += 'tell_devices() { export SKERRY_DEVICES="$devices"; }\n'
         stop = f'{quote(self.program)} stop -t "$grace" "$name.$rank" >/dev/null 2>&1'
         return f"{devices}before_sweep() {{ {stop}; }}\n"
 

@@ -11,9 +11,7 @@ from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
 from skerry.model.room import Slot
-from skerry.sites.site import Site, try_each
-
-AT_ONCE = 32  # hosts
+from skerry.sites.site import AT_ONCE, Site, try_each
 
 # A job sees the devices that it was given and no others. Some vendors' libraries read one
 # another's variables, so the rest are emptied only for a job that was given none.
@@ -34,10 +32,15 @@ class HostsEngine(Engine):
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
         settings = self._known(launch) + _device_settings(launch.slots)
-        for site in self.sites_of(launch.slots):
-            self.images.write(site, launch, settings)
-        for rank, slot in enumerate(launch.slots):  # a second wrapper for a rank leaves at once
-            self._start(self.site_of(slot), launch.name, rank)
+
+        def start_at(site: Site) -> None:
+            with site.together():
+                self.images.write(site, launch, settings)
+                for rank, slot in enumerate(launch.slots):
+                    if self.site_of(slot) is site:  # a second wrapper for a rank leaves at once
+                        self._start(site, launch.name, rank)
+
+        try_each(self.sites_of(launch.slots), start_at)
         return ""
 
     def load_image(self, reference: str) -> str:
@@ -57,7 +60,7 @@ class HostsEngine(Engine):
         self, name: str, slots: Sequence[Slot], rank: int, command: Sequence[str], tty: bool
     ) -> list[str]:
         site = self.site_of(slots[rank])
-        script = join([*wrapper.command(site, "beside", name), str(rank), *command])
+        script = join(wrapper.beside(site, name, rank, command))
         return site.terminal_command(f"exec {script}", tty)
 
 

@@ -4,6 +4,7 @@
 #   launch.sh run    ROOT NAME RANK           meet the other nodes, run the job, report its end
 #   launch.sh stop   ROOT NAME RANK           end that rank, even if its wrapper is gone
 #   launch.sh beside ROOT NAME RANK CMD...    run a command with a running rank's environment
+#   launch.sh beside ROOT NAME RANK --end A=B end the processes that have this in their environment
 #
 # It reads ROOT/jobs/NAME/settings, and reports by adding lines to ROOT/news/NAME.RANK:
 #
@@ -40,7 +41,7 @@ claim() {
 }
 
 # Opening a folder makes an NFS client ask the server, or a new file could stay hidden for a minute.
-refresh() { set -- "$1"/*; }
+refresh() { true 2>/dev/null <"$1"; }
 
 read_clock() {
     if [ -n "$booted_at" ] && read -r now _ </proc/uptime; then
@@ -52,10 +53,14 @@ read_clock() {
 
 # --- This node. The settings give whatever the server already knows.
 
-find_address() {
-    # The interface with the default route, or else the first that is not loopback.
+# The one with the default route, or else the first that is not loopback.
+find_interface() {
     interface=$(awk 'NR > 1 && ($2 == "00000000" || !seen++) { name = $1 } $2 == "00000000" { exit }
         END { print name }' /proc/net/route 2>/dev/null)
+}
+
+find_address() {
+    find_interface
     address=$(ip -o -4 addr show dev "$interface" 2>/dev/null | awk -F '[ /]+' '{ print $4; exit }')
     [ -n "$address" ] || address=$(hostname -i 2>/dev/null | tr ' ' '\n' | grep -v '^127\.' | head -n 1)
     [ -n "$address" ] || address=$(uname -n)
@@ -76,9 +81,8 @@ find_port() {
 
 # --- The gate
 
-# Sets $addresses once every rank has arrived.
+# For rank 0: adds those that have arrived to $addresses, in order. Returns whether all have.
 gather() {
-    addresses='' peer=0
     while [ "$peer" -lt "$num_nodes" ]; do
         { read -r _ _ _ peer_address _ <"$meeting.$peer"; } 2>/dev/null || return 1
         addresses="$addresses $peer_address" peer=$((peer + 1))
@@ -87,10 +91,10 @@ gather() {
 
 # Sets $gate to the gate's line; returns whether it is open.
 wait_at_gate() {
-    deadline='' naps=0 blanks=0
+    deadline='' naps=0 blanks=0 addresses=$address peer=1
     while [ -e "$folder/settings" ]; do
         if [ "$opener" = nodes ] && [ "$rank" = 0 ] && gather; then
-            gate="open $port$addresses"
+            gate="open $port $addresses"
             claim "$gate_file" "$gate" && return
         fi
         if { read -r gate <"$gate_file"; } 2>/dev/null; then
@@ -186,16 +190,16 @@ sweep() {
 # --- Running
 
 make_work_folder() {
-    if [ -n "$own_disk" ]; then
-        mkdir -m 700 "$work" || return
-    fi
+    # The outer one keeps it private, as the copy gives the inner one the mode of its source.
+    [ -z "$own_disk" ] || mkdir -m 700 "$own_disk" || { own_disk='' && return 1; }
+    [ -z "$own_disk" ] || mkdir "$work" || return
     [ -z "$code" ] || cp -RPp "$root/$code/." "$work" || return
     cd "$work" || return
 }
 
 # watch_for FILE SIGNAL. Watchers and timers are children, so the sweep ends them too.
 watch_for() {
-    env "$mark" sh -c 'until ls "$1" >/dev/null; [ -s "$1/$2" ]; do sleep 1; done; kill -"$3" "$4"' \
+    env "$mark" sh -c 'until true <"$1"; [ -s "$1/$2" ]; do sleep 1; done; kill -"$3" "$4"' \
         - "$folder" "$1" "$2" $$ 2>/dev/null &
 }
 
@@ -209,7 +213,7 @@ begin() {
     echo "running $now" >>"$report"
 }
 
-# `sh` starts background commands with SIGINT ignored, and only GNU env can undo that.
+# `sh` starts background commands with SIGINT ignored. Where `trap` cannot undo that, GNU env can.
 find_launcher() {
     launcher=''
     ! env --default-signal=INT true 2>/dev/null || launcher='env --default-signal=INT,QUIT'
@@ -217,7 +221,7 @@ find_launcher() {
 
 run_script() {
     begin
-    (export "${mark?}" && umask "$user_umask" && exec $launcher "$shell" "$folder/main") &
+    (trap - INT QUIT && export "${mark?}" && umask 022 && exec $launcher "$shell" "$folder/main") &
     script=$!
     [ -n "$cause" ] || wait "$script"
     status=$?
@@ -236,7 +240,7 @@ finish() {
     before_sweep
     sweep
     for step in $on_end; do $step; done
-    [ -z "$own_disk" ] || { cd / && chmod -R u+rwX "$work" && rm -rf "$work"; } 2>/dev/null
+    [ -z "$own_disk" ] || { cd / && chmod -R u+rwX "$own_disk"; rm -rf "$own_disk"; } 2>/dev/null
     read_clock
     if [ -e "$folder/settings" ]; then report_end; else rm -f "$report"; fi
 }
@@ -259,6 +263,7 @@ run() {
     trap ': "${cause:=stopped}"' TERM INT
     trap ': "${cause:=peer}"' HUP
     trap ': "${cause:=time_limit}"' ALRM
+    [ -n "$address" ] || find_address
     [ -n "$port" ] || find_port
     { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
     [ ! -e "$meeting.$rank" ] || exit 0 # another wrapper has this rank
@@ -305,16 +310,22 @@ stop() {
 }
 
 beside() {
+    if [ "$1" = --end ]; then
+        mark=$2 is_subreaper=''
+        sweep
+        return
+    fi
     read -r gate <"$gate_file" && cd "$work" || exit
+    [ -n "$interface" ] || find_interface
     export_rank_variables
     export "${mark?}" "${visitor_mark?}" # so that it ends with the job, though it is no descendant
     echo $$ >"$folder/visited"
-    umask "$user_umask"
+    umask 022
     exec "$shell" "$folder/main" "$@"
 }
 
 # What the settings may leave out. They may also replace these functions, and add steps.
-address='' interface='' port='' booted_at='' is_subreaper='' own_disk='' devices='' user_umask=022
+address='' interface='' port='' booted_at='' is_subreaper='' own_disk='' devices=''
 host='' more_ports='' is_chained='' on_arrival='' on_gate='' on_start='' on_end=''
 unset launcher
 pick_devices() { :; }
@@ -329,9 +340,8 @@ fi
 umask 077
 . "$folder/settings"
 pick_devices
-[ -n "$address" ] || [ "$mode" = stop ] || find_address
 shell=sh
 ! command -v bash >/dev/null || shell=bash
 work=$folder/work.$rank
-[ -z "$own_disk" ] || work=${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/$name.$rank
+[ -z "$own_disk" ] || own_disk=${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/$name.$rank work=$own_disk/work
 "$mode" "$@"

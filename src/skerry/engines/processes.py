@@ -30,8 +30,9 @@ def start(site: Site, name: str, rank: int) -> None:
 
 def stop(site: Site, name: str, rank: int) -> None:
     command = join([*wrapper.command(site, "stop", name), str(rank)])
-    site.write({wrapper.PATH: wrapper.TEXT})
-    site.run(command, patience=120)
+    with site.together():
+        site.write({wrapper.PATH: wrapper.TEXT})
+        site.run(command, patience=120)
 
 
 def poll(site: Site) -> Poll:

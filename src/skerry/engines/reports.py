@@ -22,6 +22,7 @@ class Report:
     cause: str = ""
     status: int = 0
     setup_failed: bool = False
+    is_between_segments: bool = False  # the engine has its next one in the queue
 
     @classmethod
     def parse(cls, lines: Sequence[str]) -> "Report":
@@ -34,6 +35,9 @@ class Report:
                         report.boot, report.address, report.devices = boot, address, devices
                     case ["running", time]:
                         report.started_at = report.started_at or int(time) % 2**40
+                        report.is_between_segments = False
+                    case ["paused", _, _]:
+                        report.is_between_segments = True
                     case ["setup_failed"]:
                         report.setup_failed = True
                     case ["exit", time, cause, status]:

@@ -11,7 +11,13 @@ from skerry.sites.ssh import SshSite
 
 _LOOK = """\
 command -v sbatch >/dev/null || exit 0
-sinfo --noheader --format='partition %P %G' || exit
+if ! said=$(sinfo --noheader --format='partition %P %G' 2>&1); then
+    case $said in *'configuration source'* | *'configuration file'*) exit 0 ;; esac # a client alone
+    echo "it has Slurm, which does not answer: $said" >&2
+    echo "try again later, or add it from a cluster file that gives its type" >&2
+    exit 1
+fi
+echo "$said"
 for folder in "$SCRATCH" "/scratch/$(id -un)"; do
     [ ! -d "$folder" ] || [ ! -w "$folder" ] || { echo "scratch $folder"; break; }
 done"""

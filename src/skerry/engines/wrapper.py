@@ -51,18 +51,18 @@ _PREFER_BASH = """\
 [ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"
 """
 
-_STOP_VISIT = """\
-for environ in /proc/[0-9]*/environ; do
-    {{ tr '\\0' '\\n' <"$environ"; }} 2>/dev/null | grep -qxF {mark} || continue
-    environ=${{environ#/proc/}}
-    kill "${{environ%/environ}}" 2>/dev/null
-done
-"""
+# The wrapper that launched it, which its settings name first: Skerry may have been upgraded since.
+_BESIDE = 'IFS== read -r _ own <"$1/jobs/$2/settings" && exec /bin/sh "$1/$own" beside "$@"'
 
 
 def command(site: Site, mode: str, name: str) -> list[str]:
     """The wrapper's command line, but for the rank that comes next."""
     return ["/bin/sh", f"{site.root}/{PATH}", mode, site.root, name]
+
+
+def beside(site: Site, name: str, rank: int, words: Sequence[str]) -> list[str]:
+    """A command for a running rank's node, which runs `words` with the rank's environment."""
+    return ["/bin/sh", "-c", _BESIDE, "skerry", site.root, name, str(rank), *words]
 
 
 def write(
@@ -100,12 +100,10 @@ def write_visit(site: Site, folder: str, job: Job, cluster: Cluster) -> dict[str
     path, nodes = f"{site.root}/{folder}", str(job.num_nodes)
     variables = {"SKERRY_VISIT": folder, "SKERRY_NUM_NODES": nodes, "PET_NNODES": nodes}
     start = exports(variables | cluster.envs | job.envs) + _PREFER_BASH
-    texts = _user_texts(job) | {
-        "start": start + _user_scripts(job, quote(path), quote(f"{path}/report")),
-        "stop": _STOP_VISIT.format(mark=quote(f"SKERRY_VISIT={folder}")),
-    }
+    start += _user_scripts(job, quote(path), quote(f"{path}/report"))
+    texts = _user_texts(job) | {"start": start}
     site.write({f"{folder}/{name}": text for name, text in texts.items()}, [folder])
-    return {verb: ["/bin/sh", f"{path}/{verb}"] for verb in ("start", "stop")}
+    return {"start": ["/bin/sh", f"{path}/start"], "stop": ["--end", f"SKERRY_VISIT={folder}"]}
 
 
 def first_port(name: str) -> int:
@@ -118,6 +116,7 @@ def first_port(name: str) -> int:
 
 def _settings(launch: Launch) -> str:
     return assignments(
+        launched_by=PATH,
         num_nodes=len(launch.slots),
         opener="server" if launch.server_opens_gate else "nodes",
         gate_timeout=ceil(launch.gate_timeout),

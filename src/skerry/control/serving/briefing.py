@@ -8,7 +8,7 @@ from skerry.control import rank_tables
 from skerry.control.records import Instance, Submission
 from skerry.engines.engine import Engine, folder_of, needs_rank_table
 from skerry.engines.wrapper import read_gate
-from skerry.sites.site import try_each
+from skerry.sites.site import Site, try_each
 
 ENDPOINTS = "endpoints.json"
 
@@ -18,24 +18,19 @@ Standing = Mapping[Instance, Submission]  # instances whose nodes have told thei
 def brief(engine: Engine, standing: Standing, is_complete: bool) -> None:
     """While one is missing the global table is not ready, so it never shows a past address."""
     spec = next(iter(standing)).job.spec
-    files = {submission: {ENDPOINTS: _endpoints(standing)} for submission in standing.values()}
-    if with_devices := [one for one in files if needs_rank_table(one.slots)]:
-        own, shared = dict[Submission, str](), rank_tables.NOT_READY
+    own, for_all = dict[Submission, str](), {ENDPOINTS: _endpoints(standing)}
+    if with_devices := [one for one in standing.values() if needs_rank_table(one.slots)]:
+        shared = rank_tables.NOT_READY
         if is_complete:
-            nodes = {one: rank_tables.read_nodes(engine, one) for one in with_devices}
             entry = next((s for i, s in standing.items() if spec.cast[i.role].entry), None)
-            own, shared = rank_tables.service_tables(spec.rank_table, nodes, entry)
-        for submission, texts in files.items():
-            texts[rank_tables.GLOBAL_TABLE] = shared
-            if submission in own:
-                texts[rank_tables.OWN_TABLE] = own[submission]
-
-    def write(submission: Submission) -> None:
-        folder, texts = folder_of(submission.name), files[submission]
-        for site in engine.sites_of(submission.slots):
-            site.replace({f"{folder}/{name}": text for name, text in texts.items()})
-
-    try_each(files, write)
+            own, shared = rank_tables.of_service(engine, spec.rank_table, with_devices, entry)
+        for_all[rank_tables.GLOBAL_TABLE] = shared
+    files: dict[Site, dict[str, str]] = defaultdict(dict)
+    for one in standing.values():
+        texts = for_all | ({rank_tables.OWN_TABLE: own[one]} if one in own else {})
+        for site in engine.sites_of(one.slots):
+            files[site] |= {f"{folder_of(one.name)}/{name}": text for name, text in texts.items()}
+    try_each(files, lambda site: site.replace(files[site]))
 
 
 def address_of(gate: str, port: int = 0) -> str:

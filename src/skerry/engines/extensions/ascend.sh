@@ -1,4 +1,4 @@
-# For a job with Ascend devices: tell the server what it needs for the rank table, in facts.RANK.
+# For a job with Ascend devices: tell the server what it needs for the rank table, in facts/RANK.
 # Its first line is the host and the physical device ids; the rest describes the host's devices.
 # shellcheck shell=sh disable=SC2034,SC2154
 
@@ -13,7 +13,8 @@ describe_devices() {
         nap 1
     done
     [ ! -s $annotation ] || hccn_conf=$annotation
-    { echo "${host:-$(uname -n)} $devices" && cat "$hccn_conf"; } >"$folder/facts.$rank" 2>/dev/null
+    mkdir -p "$folder/facts"
+    { echo "${host:-$(uname -n)} $devices"; cat "$hccn_conf"; echo; } >"$folder/facts/$rank" 2>/dev/null
 }
 
 export_ascend_variables() {

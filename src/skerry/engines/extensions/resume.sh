@@ -11,6 +11,7 @@ segment=1 used=0
 refresh "$folder"
 [ ! -e "$folder/segment" ] || read -r segment used <"$folder/segment"
 [ "$segment" = 1 ] || meeting=$folder/arrived.$segment gate_file=$folder/gate.$segment opener=nodes
+[ "$segment" = 1 ] || [ ! -e "$folder/stop" ] || claim "$gate_file" closed # queued during a cancel
 [ -z "$time_limit" ] || time_limit=$((time_limit > used ? time_limit - used : 1))
 on_start="$on_start watch_for_pause"
 

@@ -107,7 +107,7 @@ class KubernetesEngine(Engine):
     def beside(
         self, name: str, slots: Sequence[Slot], rank: int, command: Sequence[str], tty: bool
     ) -> list[str]:
-        inside = [*wrapper.command(self._site, "beside", name), str(rank), *command]
+        inside = wrapper.beside(self._site, name, rank, command)
         return kubectl_exec(self.cluster, self._pod(name, rank), inside, tty)
 
     def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:

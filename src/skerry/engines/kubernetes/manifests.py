@@ -27,8 +27,7 @@ _SETTINGS = f"""\
 if [ "$mode" = run ] && [ -e "$report" ]; then echo "{REPLACEMENT}" >&2; exit 1; fi
 [ $$ != 1 ] || [ ! -e /proc/1/task/1/children ] || is_subreaper=1
 address=$SKERRY_POD_IP host=$SKERRY_HOST_IP
-interface=$(awk 'NR > 1 && ($2 == "00000000" || !name) {{ name = $1 }} END {{ print name }}' \\
-    /proc/net/route 2>/dev/null)
+find_interface
 watch_fence() {{ watch_for {FENCE} HUP; }}
 on_start="$on_start watch_fence"
 """

@@ -13,6 +13,8 @@ from skerry.engines.slurm.script import LOG
 from skerry.model.states import Cause, Outcome
 from skerry.sites.site import Site
 
+# This comes before `squeue`: then those that it omits have ended, and are not merely new.
+LIST_BEGUN = f"echo jobs/*/{LOG}"
 _LOOK = f"""for name in {{names}}; do
     [ -d jobs/$name ] || continue
     ranks=reported
@@ -32,9 +34,9 @@ _STATES = {
 _VANISHED = Outcome(Cause.LOST, "its node went silent, and Slurm no longer knows the job")
 
 
-def begun(site: Site) -> set[str]:
-    """Ask this before `squeue`: then those that it omits have ended, and are not merely new."""
-    return set(re.findall(r"jobs/(skerry-[\w-]+)/", site.run(f"echo jobs/*/{LOG}"), re.ASCII))
+def begun(output: str) -> set[str]:
+    """From what LIST_BEGUN printed."""
+    return set(re.findall(rf"\bjobs/(skerry-[\w-]+)/{LOG}", output, re.ASCII))
 
 
 def explained(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlex import join, quote
 
 from skerry.engines.engine import Finding
-from skerry.engines.slurm import jobs, script
+from skerry.engines.slurm import jobs, options
 from skerry.engines.slurm.commands import Commands
 from skerry.engines.slurm.rules import Rules
 from skerry.model.cluster import Cluster
@@ -18,22 +18,22 @@ QUEUE_PATIENCE = 10  # seconds that the trial job may wait for a node
 
 def findings(slurm: Commands, site: Site, cluster: Cluster, rules: Rules) -> Iterator[Finding]:
     yield Finding("the partition is open", rules.closed, "name another one under `partition`")
-    options = join(script.site_options(cluster, rules))
+    given = join(options.of_site(cluster, rules))
     try:
-        slurm.run(f"sbatch --test-only {options} --wrap=true")
+        slurm.run(f"sbatch --test-only {given} --wrap=true")
     except ScriptError as error:
         advice = "look at `partition`, `account`, `qos` and `sbatch` in the cluster's entry"
         yield Finding("sbatch takes a job", jobs.tidy_complaint(str(error)), advice)
         return
     yield Finding("sbatch takes a job")
-    yield _node_sees_root(slurm, site, options)
+    yield _node_sees_root(slurm, site, given)
 
 
-def _node_sees_root(slurm: Commands, site: Site, options: str) -> Finding:
+def _node_sees_root(slurm: Commands, site: Site, given: str) -> Finding:
     """A job of a second's length, which is given up if the cluster is busy."""
     file = f"check-{secrets.token_hex(4)}"
     look = join(["/bin/sh", "-c", 'test -w "$0" && echo sees || echo lacks', f"{site.root}/{file}"])
-    srun = f"srun {options} --immediate={QUEUE_PATIENCE} -n1 --time=1 --chdir=/ -J {quote(file)}"
+    srun = f"srun {given} --immediate={QUEUE_PATIENCE} -n1 --time=1 --chdir=/ -J {quote(file)}"
     said = slurm.run(f": >{file}; {srun} {look} 2>&1; rm -f {file}").strip()
     what = "a compute node sees the folder"
     if re.search(r"^sees$", said, re.M):

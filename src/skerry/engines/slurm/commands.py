@@ -17,11 +17,13 @@ _FIND = f"""\
 for name in {" ".join(NAMES)}; do echo "$name $(command -v $name)"; done
 echo "SLURM_CONF $SLURM_CONF"; echo "SLURM_CONF_SERVER $SLURM_CONF_SERVER"
 """
-# A user's defaults for these would hide our jobs from a poll, which would pass for their end.
+# A user's defaults for these would hide our jobs from a poll, which would pass for their end, or
+# send them where no survey has looked.
 _FILTERS = """\
 unset SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_FORMAT
 unset SCANCEL_ACCOUNT SCANCEL_PARTITION SCANCEL_QOS SCANCEL_STATE SCANCEL_WCKEY SCANCEL_BATCH
 unset SCANCEL_INTERACTIVE SINFO_PARTITION SINFO_FORMAT SBATCH_WAIT SBATCH_ARRAY_INX
+unset SBATCH_PARTITION SBATCH_CLUSTERS
 """
 
 

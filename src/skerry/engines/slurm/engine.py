@@ -4,7 +4,9 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from shlex import join, quote
+from typing import NamedTuple
 
 from skerry.artifacts.copies import free_disk
 from skerry.engines import wrapper
@@ -17,7 +19,7 @@ from skerry.engines.engine import (
     Survey,
     folder_of,
 )
-from skerry.engines.slurm import aftermath, checks, jobs, nodes, rules, script
+from skerry.engines.slurm import aftermath, checks, jobs, nodes, options, rules, script
 from skerry.engines.slurm.commands import Commands
 from skerry.engines.slurm.login import LoginNode
 from skerry.model.cluster import Cluster
@@ -31,6 +33,14 @@ from skerry.sites.site import Site
 RULES_HOLD_FOR = 60.0
 
 
+class _Standing(NamedTuple):
+    """What changes too slowly to be worth a round trip in every survey."""
+
+    asked_at: float
+    rules: rules.Rules
+    free_disk: int | None
+
+
 class SlurmEngine(Engine):
     has_queue = True
     poll_interval = 10.0  # the wrappers' files bring the quick news
@@ -40,7 +50,7 @@ class SlurmEngine(Engine):
         self._login = LoginNode(cluster, wake)
         self._site = self._login.sites[0]
         self._slurm = Commands(self._site, cluster)
-        self._known_rules: tuple[float, rules.Rules] | None = None
+        self._standing: _Standing | None = None
 
     @property
     def sites(self) -> Sequence[Site]:
@@ -51,8 +61,9 @@ class SlurmEngine(Engine):
         return self._login
 
     def survey(self) -> Survey:
-        allowed, disk = self._rules(), free_disk(self._site)
-        found = nodes.parse(self._squeezed(nodes.COMMAND), allowed.partitions, disk or 0)
+        _, allowed, disk = self._known(RULES_HOLD_FOR)
+        said = self._squeezed(nodes.command(self.cluster))
+        found = nodes.parse(said, self.cluster, allowed.partitions, disk or 0)
         if not found:
             raise SkerryError(f"sinfo shows no node in {', '.join(allowed.partitions)}")
         if allowed.closed:
@@ -61,20 +72,22 @@ class SlurmEngine(Engine):
         return Survey(found, allowed.max_time, allowed.max_queued, runtime, disk)
 
     def check(self) -> Iterator[Finding]:
-        yield from checks.findings(self._slurm, self._site, self.cluster, self._rules())
+        yield from checks.findings(self._slurm, self._site, self.cluster, self._known(0).rules)
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
         if may_exist and (earlier := self._find(launch.name)) is not None:
             return earlier
-        allowed = self._rules()
+        allowed = self._known(inf).rules  # surveys keep them fresh
         if not allowed.min_nodes <= len(launch.slots) <= allowed.max_nodes:
             bound = "at most" if len(launch.slots) > allowed.max_nodes else "at least"
             count = min(max(len(launch.slots), allowed.min_nodes), allowed.max_nodes)
             raise RefusedError(f"its partition takes jobs of {bound} {counted(count, 'node')}")
-        batch = {"batch": script.batch_script(launch, self._site, self.cluster, allowed)}
-        self._login.images.write(self._site, launch, script.settings(launch, allowed), batch)
+        site, asked = self._site, options.of_job(launch, self.cluster, allowed)
+        batch = {"batch": script.batch_script(launch, site, asked)}
         try:
-            said = self._slurm.run(script.submission(launch, self._site.root, may_exist))
+            with site.together():
+                self._login.images.write(site, launch, script.settings(launch, allowed), batch)
+                said = self._slurm.run(script.submission(launch, site.root, asked, may_exist))
         except ScriptError as error:
             if (accepted := self._find(launch.name)) is not None:
                 return accepted  # only its reply was lost
@@ -85,8 +98,8 @@ class SlurmEngine(Engine):
 
     def poll(self, site: Site) -> Poll:
         has_one_partition = "," not in (self.cluster.partition or "")
-        begun = aftermath.begun(site)
-        found = jobs.parse(self._squeezed(jobs.COMMAND))
+        said = self._squeezed(f"{aftermath.LIST_BEGUN}; {jobs.COMMAND}")
+        begun, found = aftermath.begun(said), jobs.parse(said)
         seen = {name: jobs.sighting(rows, has_one_partition) for name, rows in found.items()}
         return Poll(seen | aftermath.explained(site, seen, forgotten=begun - seen.keys()))
 
@@ -105,7 +118,7 @@ class SlurmEngine(Engine):
     def beside(
         self, name: str, slots: Sequence[Slot], rank: int, command: Sequence[str], tty: bool
     ) -> list[str]:
-        there = join([*wrapper.command(self._site, "beside", name), str(rank), *command])
+        there = join(wrapper.beside(self._site, name, rank, command))
         step = '--jobid="$job" --nodelist="$node" --overlap -N1 -n1 --cpu-bind=none --quiet'
         return self._site.terminal_command(
             f"cd {quote(self._site.root)} || exit\n"
@@ -117,11 +130,11 @@ class SlurmEngine(Engine):
     def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:
         return self._login.dial(name, slots, address, port)
 
-    def _rules(self) -> rules.Rules:
-        if not self._known_rules or time.monotonic() - self._known_rules[0] > RULES_HOLD_FOR:
-            found = rules.Rules.parse(self._slurm.run(rules.SCRIPT), self.cluster)
-            self._known_rules = time.monotonic(), found
-        return self._known_rules[1]
+    def _known(self, max_age: float) -> _Standing:
+        if not self._standing or time.monotonic() - self._standing.asked_at > max_age:
+            allowed = rules.Rules.parse(self._slurm.run(rules.SCRIPT), self.cluster)
+            self._standing = _Standing(time.monotonic(), allowed, free_disk(self._site))
+        return self._standing
 
     def _squeezed(self, command: str) -> str:
         """Its output without the padding, and its own exit status."""

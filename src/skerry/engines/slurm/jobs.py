@@ -19,7 +19,7 @@ ENDS = {
     "COMPLETED": Outcome(Cause.EXIT, "", 0),
     "FAILED": Outcome(Cause.EXIT),
     "CANCELLED": Outcome(Cause.STOPPED, "it was cancelled in Slurm"),
-    "TIMEOUT": Outcome(Cause.TIME_LIMIT, "it reached Slurm's time limit", 124),
+    "TIMEOUT": Outcome(Cause.CUT_OFF, "it reached Slurm's time limit", 124),
     "DEADLINE": Outcome(Cause.TIME_LIMIT, "it missed its deadline in Slurm", 124),
     "OUT_OF_MEMORY": Outcome(Cause.CRASH, "Slurm killed it for using too much memory", 137),
     "NODE_FAIL": Outcome(Cause.LOST, "Slurm lost one of its nodes"),
@@ -31,7 +31,8 @@ _FOR_EVER = re.compile(r"Partition(Config|TimeLimit)|(QOS|Assoc)(Max\w+Per(Job|N
 _PASSING = re.compile(
     r"unable to contact|timed out|connection (refused|reset)|zero bytes|temporar|try again"
     r"|transport endpoint|backup controller|standby|munge|authentication error|MaxSubmit|GrpSubmit"
-    r"|partition not available|no space left|quota exceeded|I/O error",
+    r"|partition not available|no space left|quota exceeded|I/O error|input/output error"
+    r"|stale file|read-only file",
     re.IGNORECASE,
 )
 

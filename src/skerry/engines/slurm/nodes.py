@@ -3,34 +3,53 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from shlex import quote
 
+from skerry.engines.slurm import options
 from skerry.model.accelerators import KINDS, vendor_of
+from skerry.model.cluster import Cluster
 from skerry.model.room import Devices, Node, Room
 
-MIB = 1024**2
 # Without a width each field is cut at 20 characters.
-COMMAND = (
+_SINFO = (
     "sinfo --all --Node --noheader --Format=NodeList:128,Partition:128,StateLong:64,CPUsState:64"
-    ",Memory:16,AllocMem:16,Gres:1024,GresUsed:1024"
+    ",Memory:16,AllocMem:16,Features:1024,Gres:1024,GresUsed:1024"
 )
 _ROW = re.compile(
-    r"^(\S+) +(\S+?)\*? +(\S+) +\d+/(\d+)/\d+/(\d+) +(\d+) +(\d+) +(\S+) *(\S*)", re.M | re.ASCII
+    r"^(\S+) +(\S+?)\*? +(\S+) +\d+/(\d{1,9})/\d+/(\d{1,9}) +(\d{1,12}) +(\d{1,12})"
+    r" +(\S+) +(\S+) *(\S*)",
+    re.M | re.ASCII,
 )
 # A node that is powered down (~) or coming up (#) takes jobs; one that does not answer (*), none.
 _USABLE = re.compile(r"(idle|mixed|allocated|completing|planned)[+~#%!-]*")
 _GRES = re.compile(r"(\w+):(?:(.*):)?(\d{1,4})", re.ASCII)
 
 
-def parse(output: str, partitions: Collection[str], disk: int) -> tuple[Node, ...]:
-    nodes = {}
-    for name, partition, state, idle, cpus, memory, taken, gres, in_use in _ROW.findall(output):
-        if partition in partitions:
-            have, size = _counts(gres), int(memory) * MIB
+def command(cluster: Cluster) -> str:
+    if not (excluded := options.value(cluster, "--exclude", "-x")):
+        return _SINFO
+    return f"scontrol show hostnames {quote(excluded)} | sed 's/^/excluded /'; {_SINFO}"
+
+
+def parse(
+    output: str, cluster: Cluster, partitions: Collection[str], disk: int
+) -> tuple[Node, ...]:
+    """Those that the cluster's jobs can get."""
+    constraint = options.value(cluster, "--constraint", "-C")
+    excluded = set(re.findall(r"^excluded (\S+)$", output, re.M))
+    every, suited = {}, {}
+    for row in _ROW.findall(output):
+        name, partition, state, idle, cpus, memory, taken, features, gres, in_use = row
+        if partition in partitions and name not in excluded:
+            have, size = _counts(gres), int(memory) * options.MIB
             total = Room(int(cpus) * 1000, size, disk, _devices(have))
-            left = max(size - int(taken) * MIB, 0)
+            left = max(size - int(taken) * options.MIB, 0)
             free = Room(int(idle) * 1000, left, disk, _devices(have - _counts(in_use)))
-            nodes[name] = Node(name, total, free if _USABLE.fullmatch(state) else Room())
-    return tuple(nodes.values())
+            every[name] = Node(name, total, free if _USABLE.fullmatch(state) else Room())
+            if options.satisfies(features.split(","), constraint):
+                suited[name] = every[name]
+    # A feature that no node has may mean something to a site's plug-in. If not, sbatch says so.
+    return tuple((suited or every).values())
 
 
 def _counts(gres: str) -> Counter[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from skerry.model.cluster import Cluster
 from skerry.model.errors import SkerryError
@@ -18,7 +19,7 @@ cluster=$(printf '%s\\n' "$config" | sed -n 's/^ClusterName *= //p') user=$(id -
 ask() { what=$1; shift; sacctmgr -nP show "$what" "$@" 2>/dev/null | sed "s/^/$what|/"; }
 ask user "$user" format=DefaultAccount
 ask assoc cluster="$cluster" user="$user" format=Account,Partition,DefaultQOS,MaxWall,MaxSubmit
-ask qos format=Name,MaxWall,MaxSubmitPU
+ask qos format=Name,MaxWall,MaxSubmitPU,Flags
 """
 
 
@@ -36,7 +37,7 @@ class Rules:
     def parse(cls, output: str, cluster: Cluster) -> "Rules":
         chosen = _chosen_partitions(output, cluster)
         limits = [_limits(output, cluster, partition) for partition in chosen]
-        max_time, max_queued = max(time for time, _ in limits), max(jobs for _, jobs in limits)
+        max_time, max_queued = max(one.seconds for one in limits), max(one.jobs for one in limits)
         if not max_queued:
             raise SkerryError("your account may submit no jobs there; set `account` or `qos`")
         states = [f"{p['PartitionName']} is {p.get('State', 'UP').lower()}" for p in chosen]
@@ -44,8 +45,8 @@ class Rules:
         return cls(
             tuple(partition["PartitionName"] for partition in chosen),
             "" if is_open else f"the partition {', '.join(states)}",
-            min(_count(partition.get("MinNodes") or "0") for partition in chosen),
-            max(_count(partition.get("MaxNodes", "")) for partition in chosen),
+            min(one.min_nodes for one in limits),
+            max(one.max_nodes for one in limits),
             None if max_time == inf else max_time,
             None if max_queued == inf else int(max_queued),
             bool(re.search(r"^ConstrainDevices *= yes", output, re.M)),
@@ -67,8 +68,18 @@ def _chosen_partitions(output: str, cluster: Cluster) -> list[dict[str, str]]:
     return [known[name] for name in names]
 
 
-def _limits(output: str, cluster: Cluster, partition: dict[str, str]) -> tuple[float, float]:
-    """Seconds, and jobs. The first that sets one wins: the partition's QOS, the job's, the user."""
+class _Limits(NamedTuple):
+    seconds: float
+    jobs: float
+    min_nodes: float
+    max_nodes: float
+
+
+def _limits(output: str, cluster: Cluster, partition: dict[str, str]) -> _Limits:
+    """The first that sets one wins: the partition's QOS, the job's, the user.
+
+    Flags on the job's QOS can put it first, and lift the partition's own limits.
+    """
 
     def rows(kind: str, width: int) -> list[list[str]]:
         split = (line.split("|") for line in output.splitlines())
@@ -78,11 +89,23 @@ def _limits(output: str, cluster: Cluster, partition: dict[str, str]) -> tuple[f
     here = (partition["PartitionName"], "")
     own = [row[1:] for row in rows("assoc", 5) if row[0] == account and row[1] in here]
     _, default_qos, *of_user = max(own, default=["", "", "", ""])
-    qos = {row[0]: row[1:] for row in rows("qos", 3)}
-    names = (partition.get("QoS", ""), (cluster.qos or default_qos or "normal").lower())
+    qos = {name: limits for name, *limits, _ in rows("qos", 4)}
+    names = [partition.get("QoS", ""), (cluster.qos or default_qos or "normal").lower()]
+    flags = next((row[3].split(",") for row in rows("qos", 4) if row[0] == names[1]), [])
+    if "OverPartQOS" in flags:
+        names.reverse()
     ranked = [*(qos[name] for name in names if name in qos), of_user]
     time, jobs = (next(filter(None, column), "") for column in zip(*ranked, strict=True))
-    return min(_seconds(time), _seconds(partition.get("MaxTime", ""))), _count(jobs)
+
+    def of_partition(key: str, unless: str) -> str:
+        return "" if unless in flags else partition.get(key, "")
+
+    return _Limits(
+        min(_seconds(time), _seconds(of_partition("MaxTime", "PartitionTimeLimit"))),
+        _count(jobs),
+        _count(of_partition("MinNodes", "PartitionMinNodes") or "0"),
+        _count(of_partition("MaxNodes", "PartitionMaxNodes")),
+    )
 
 
 def _seconds(text: str) -> float:
