@@ -50,7 +50,7 @@ def test_stray_bytes_in_a_report_do_not_stop_the_commits(control):
     until(lambda: instance.state == "running")
     arrival = ev.Arrived(instance.submissions[0], os.fsdecode(b"open \xff"))
     control.loop.post(lambda: control.queue.tell(instance, arrival))
-    control.cancel(job, None, control.services.owner)
+    control.cancel([job], None, control.services.owner)
     until(lambda: control.is_idle)
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from skerry import Job
 from tests.driver import is_alive, until
-from tests.jobs.clusters import wait_for
+from tests.jobs.clusters import declared, wait_for
 
 
 def test_racing_clients_start_one_server(skerry):
@@ -26,7 +26,7 @@ def test_kills_at_random_steps_lose_no_job_and_run_none_twice(two_nodes):
     two_nodes.write("code/word", "kept")
     run = f"""
         echo $SKERRY_JOB_ID.$SKERRY_NODE_RANK >>{starts}
-        sleep 0.$((SKERRY_JOB_ID % 4)); cat word; cp word "$SKERRY_OUTPUT"
+        sleep 0.$((SKERRY_JOB_ID % 4)); cat word; cat word >"$SKERRY_OUTPUT/word"
     """
     shapes = [
         Job(run=run, workdir=str(two_nodes.folder / "code"), num_nodes=nodes, resources={"cpus": 4})
@@ -121,3 +121,30 @@ def test_a_bad_settings_file_is_named(skerry):
     skerry.home.mkdir(mode=0o700)
     (skerry.home / "server.yaml").write_text("idle_exti: 1s")
     assert "server.yaml:1: unknown key 'idle_exti'" in skerry("jobs", code=1).stderr
+
+
+def test_of_jobs_that_are_cancelled_together_none_starts_in_anothers_room(skerry):
+    skerry.add_clusters(declared("one"))
+    jobs = skerry.client.submit_many([Job(run="sleep 300", resources={"cpus": 16})] * 20)
+    ids = [job.id for job in jobs]
+    skerry.await_state(ids[0], "running")
+    skerry.client.connection.call("POST", "/v1/cancel", {"jobs": ids})
+    ends = [(status.state, status.attempts) for status in skerry.client.wait(ids, 60)]
+    assert ends == [("cancelled", 1)] + [("cancelled", 0)] * 19
+
+
+def test_a_chain_is_queued_between_its_segments_through_a_restart(skerry):
+    """The test writes the lines that the wrapper writes on Slurm."""
+    job = skerry.submit("run: sleep 300")
+    skerry.await_state(job, "running")
+    [report] = (skerry.home / "sites/local/news").iterdir()
+    for line, state in (("paused 1 60", "queued"), ("running 1", "running")):
+        with report.open("a") as file:
+            print(line, file=file)
+        skerry.await_state(job, state)
+        skerry.kill_server()
+        assert ("next segment" in skerry.client.job(job).explain()["reason"]) == (state == "queued")
+    assert skerry.history(job)[-2:] == [
+        "waiting at local for its next segment",
+        "running on local again",
+    ]

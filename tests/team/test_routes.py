@@ -104,7 +104,11 @@ def test_a_viewer_changes_nothing(world, route):
 def test_another_tenant_learns_nothing(world, route):
     status, body = ask(world, route, world.stranger)
     assert status < 500
-    if ("{" in route and "{digest}" not in route) or route.split("/")[-1] in ("wait", "logs"):
+    if ("{" in route and "{digest}" not in route) or route.split("/")[-1] in (
+        "wait",
+        "logs",
+        "cancel",
+    ):
         assert status in (403, 404, 422)
     if "{name}" not in route:  # a refusal may repeat the name that it was given
         assert PRIVATE.encode() not in body
@@ -112,9 +116,11 @@ def test_another_tenant_learns_nothing(world, route):
         assert body != ask(world, route, world.owner.token)[1]
 
 
-@pytest.mark.parametrize("action", ["cancel", "release", "retry"])
+@pytest.mark.parametrize(
+    "action", ["cancel", "jobs/{job}/cancel", "jobs/{job}/release", "jobs/{job}/retry"]
+)
 def test_a_colleague_reads_a_job_and_does_not_steer_it(world, action):
-    status, body = ask(world, f"POST /v1/jobs/{{job}}/{action}", world.colleague)
+    status, body = ask(world, f"POST /v1/{action}", world.colleague)
     assert (status, b"only they or an admin" in body) == (403, True)
     assert PRIVATE.encode() in ask(world, "POST /v1/logs", world.colleague)[1]
 

@@ -10,10 +10,10 @@ from skerry.control.outputs import Outputs
 from skerry.control.records import Instance, Output, Stop, Submission
 from skerry.control.secrets import Mask, Vault
 from skerry.control.supplies import LastOutput, Supply
-from skerry.engines.engine import Engine, Launch, RefusedError, folder_of, needs_rank_table
+from skerry.engines.engine import Engine, Launch, RefusedError, folder_of
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.states import Cause, Outcome
-from skerry.ranktable import RankTableError, generate
+from skerry.ranktable import RankTableError
 from skerry.sites.shell import ScriptError
 from skerry.sites.site import Site, try_each
 
@@ -52,10 +52,13 @@ class Errand:
 
     def launch(self, launch: Launch, supplies: Sequence[Supply]) -> ev.SubmissionEvent:
         submission, may_exist = self.submission, self.submission.may_exist
+
+        def check(site: Site) -> None:
+            if not site.read(f"{self.folder}/settings", 0, 1):
+                self._check(site, supplies)
+
         try:
-            for site in self.sites:
-                if not site.read(f"{self.folder}/settings", 0, 1):
-                    self._check(site, supplies)
+            try_each(self.sites, check)
         except UnreachableError as error:
             if may_exist:
                 raise
@@ -78,17 +81,18 @@ class Errand:
                 raise NotLaunchedError(reason, missing=supply)
 
     def open_gate(self) -> ev.SubmissionEvent:
-        if needs_rank_table(self.submission.slots) and not self.instance.role:
-            try:
-                table = generate(rank_tables.read_nodes(self.engine, self.submission))
-            except RankTableError as error:
-                outcome = Outcome(Cause.REFUSED, f"cannot make its rank table: {error}")
-                return ev.Broke(self.submission, outcome)
-            for site in self.sites:
-                site.replace({f"{self.folder}/{rank_tables.OWN_TABLE}": table})
-        for site in self.sites:
-            if site.claim(f"{self.folder}/gate", self.submission.gate) != self.submission.gate:
-                break  # it has expired, as the wrappers are about to report
+        try:  # a service's are written when it is briefed
+            tables = {} if self.instance.role else rank_tables.of_job(self.engine, self.submission)
+        except RankTableError as error:
+            outcome = Outcome(Cause.REFUSED, f"cannot make its rank table: {error}")
+            return ev.Broke(self.submission, outcome)
+
+        def open_at(site: Site) -> None:
+            with site.together():  # if it has expired, the wrappers are about to report that
+                site.replace(tables)
+                site.claim(f"{self.folder}/gate", self.submission.gate)
+
+        try_each(self.sites, open_at)
         return ev.GateOpened(self.submission)
 
     def stop(self, purpose: Stop, has_begun: bool) -> ev.SubmissionEvent:
@@ -98,10 +102,11 @@ class Errand:
         wish = "pause" if is_gentle else "stop"  # what extensions/resume.sh looks for
 
         def close_gate(site: Site) -> None:
-            site.write({}, [self.folder])
-            if purpose is not Stop.WITHDRAW:
-                site.replace({f"{self.folder}/{wish}": f"{purpose}\n"})
-            gates.append(site.claim(f"{self.folder}/gate", "closed"))
+            with site.together():
+                site.write({}, [self.folder])
+                if purpose is not Stop.WITHDRAW:
+                    site.replace({f"{self.folder}/{wish}": f"{purpose}\n"})
+                gates.append(site.claim(f"{self.folder}/gate", "closed"))
 
         def was_opened() -> bool:
             return has_begun or any(not gate.startswith(("closed", "expired")) for gate in gates)

@@ -89,10 +89,13 @@ class Control:
         admission.seal(secrets, search_path)
         return self._intake.record(admission, key, files)
 
-    def cancel(self, job_id: int, replica: int | None, caller: Caller) -> None:
+    def cancel(self, job_ids: Sequence[int], replica: int | None, caller: Caller) -> None:
+        """In one turn, so that none of them starts in the room that another has left."""
+
         def cancel() -> None:
-            if job := self.queue.jobs.get(job_id):
-                self.queue.cancel(job, job.chosen(replica), f"cancelled by {caller.user}")
+            live = filter(None, map(self.queue.jobs.get, job_ids))
+            for job, instances in [(job, job.chosen(replica)) for job in live]:
+                self.queue.cancel(job, instances, f"cancelled by {caller.user}")
 
         self._intake.catch_up()
         self.loop.call(cancel)

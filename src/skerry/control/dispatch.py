@@ -14,7 +14,7 @@ from skerry.control.publishing import published
 from skerry.control.records import Instance, Phase, Submission
 from skerry.control.services import Services
 from skerry.control.staging import Staging
-from skerry.model.states import Cause, Outcome
+from skerry.model.states import Cause, Outcome, State
 from skerry.sites.site import Site
 
 Step = Callable[[], ev.SubmissionEvent]
@@ -56,9 +56,9 @@ class Dispatch:
         for submission in instance.submissions:
             if submission.phase is Phase.SUBMITTED and submission.cluster in self._fleet:
                 self._watched.add(submission)
-                self._fleet[submission.cluster].watcher.watch(
-                    submission, partial(self._post, instance)
-                )
+                is_running = instance.state is State.RUNNING
+                watcher = self._fleet[submission.cluster].watcher
+                watcher.watch(submission, partial(self._post, instance), is_running)
             elif submission in self._watched:
                 self._watched.remove(submission)
                 if submission.cluster in self._fleet:

@@ -36,6 +36,7 @@ from skerry.model.states import State
 from skerry.scheduler import Demand, Shape
 
 _UPDATE_JOB = schema.jobs.update().where(schema.jobs.c.id == sa.bindparam("job"))
+_NOT_DERIVED = [column for column in schema.jobs.c if column.name not in ("shape", "counts")]
 _TAKE_IDS = sa.text("UPDATE installation SET last_job = last_job + :count RETURNING last_job")
 
 
@@ -161,11 +162,12 @@ class Ledger:
     def _load(self, which: sa.ColumnElement[bool]) -> list[JobRecord]:
         def rows_of(table: sa.Table) -> Iterable[sa.Row[Any]]:
             chosen = table.c.job.in_(sa.select(schema.jobs.c.id).where(which))
-            return connection.execute(table.select().where(chosen).order_by(*table.primary_key))
+            query = table.select().where(chosen).order_by(*table.primary_key)
+            return connection.execute(query).all()
 
         with self.database.read() as connection:
-            job_rows = connection.execute(schema.jobs.select().where(which).order_by("id"))
-            jobs = {row.id: read_job(row) for row in job_rows}
+            job_rows = connection.execute(sa.select(*_NOT_DERIVED).where(which).order_by("id"))
+            jobs = {row.id: read_job(row) for row in job_rows.all()}
             replicas: dict[int, list[Replica]] = defaultdict(list)
             for row in rows_of(schema.replicas):
                 replicas[row.job].append(Replica(row.number, row.variables, row.cluster))

@@ -94,14 +94,16 @@ class Logs:
                 sizes.update(zip(there, found, strict=True))
         return sizes
 
-    def read(self, job_id: int, stream: Stream, offset: int, mask: Mask) -> bytes:
+    def read(
+        self, job_id: int, stream: Stream, offset: int, mask: Mask, size: int = CHUNK
+    ) -> bytes:
         if not stream.is_live:
             with self._kept(job_id, stream.name).open("rb") as file:
-                return os.pread(file.fileno(), CHUNK, offset)
+                return os.pread(file.fileno(), size, offset)
         start, site = max(offset - mask.reach, 0), self._site_of(stream)
         path = _log_path(stream.submission, stream.rank)
         try:
-            window = site.read(path, start, CHUNK + 2 * mask.reach) if site else b""
+            window = site.read(path, start, size + 2 * mask.reach) if site else b""
         except SkerryError:
             return b""
         return mask.apply(window)[offset - start : len(window) - mask.unfinished(window)]

@@ -36,6 +36,7 @@ class _Progress:
 class Queue:
     def __init__(self, services: Services, on_commit: Callable[[Collection[int]], None]) -> None:
         self.jobs: dict[int, JobRecord] = {}  # until they are settled
+        self.num_settled = 0
         self.placement = Placement(services, self.tell, self.packing_of)
         self._services, self._on_commit = services, on_commit
         self._dispatch = Dispatch(services, self.placement.staging, self._luggage_of, self.tell)
@@ -125,8 +126,8 @@ class Queue:
                 del self._progress[job.id]
                 if job.id in self._dependents:  # only now can they read of its output
                     self._services.loop.post(partial(self._release_dependents, job, job.state))
-            if not job.unsettled:
-                self.jobs.pop(job.id, None)
+            if not job.unsettled and self.jobs.pop(job.id, None):
+                self.num_settled += 1
         self._on_commit([job.id for job in jobs])
 
     # --- One event

@@ -29,6 +29,7 @@ class _Watch:
     since: float = field(default_factory=time.monotonic)
     told: set[type] = field(default_factory=set)
     reason: str = ""
+    segment_news: ev.SubmissionEvent | None = None  # the last that was told
     evidence: object = None  # what it was last judged on
 
 
@@ -60,9 +61,13 @@ class Watcher:
         self._lock = threading.Lock()
         self._is_closed = False
 
-    def watch(self, submission: Submission, tell: Tell) -> None:
+    def watch(self, submission: Submission, tell: Tell, is_running: bool) -> None:
         sites = [self._engine.site_of(slot) for slot in submission.slots]
         watch = _Watch(submission, tell, submission.stop_sent, sites)
+        if is_running:  # a server that has just started need not record that again
+            watch.told.add(ev.Began)
+        if not submission.waits:
+            watch.segment_news = ev.SegmentBegan(submission)
         with self._lock:
             for site in set(sites):
                 look = self._looks.get(site) or self._start(site)
@@ -169,6 +174,9 @@ class Watcher:
 
         if starts := [report.started_at for report in reports if report.started_at]:
             tell_once(ev.Began(submission, when(starts)))
+            if (news := _segment_news(submission, ranks)) != watch.segment_news:
+                watch.segment_news = news
+                watch.tell(news)
         elif submission.server_opens_gate and all(r.address and not r.cause for r in reports):
             gate = gate_line(reports[0].ports, [report.address for report in reports])
             tell_once(ev.Arrived(submission, gate))
@@ -182,3 +190,9 @@ class Watcher:
             tell_once(ev.Ended(submission, verdict.outcome, when(ends)))
         elif verdict:
             tell_once(ev.Broke(submission, verdict.outcome))
+
+
+def _segment_news(submission: Submission, ranks: list[Rank]) -> ev.SubmissionEvent:
+    if not all(rank.report.is_between_segments for rank in ranks):
+        return ev.SegmentBegan(submission)
+    return ev.SegmentEnded(submission, ranks[0].sighting.reason if ranks[0].sighting else "")

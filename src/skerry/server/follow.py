@@ -99,7 +99,7 @@ class _Reader:
             while (offset := offsets.get(stream.name, 0)) < sizes.get(stream, 0):
                 if len(out) >= STEP_BYTES:
                     return False
-                if not (data := self._logs.read(self.id, stream, offset, self._mask)):
+                if not (data := self._logs.read(self.id, stream, offset, self._mask, STEP_BYTES)):
                     break
                 out += _frame(**self._label(stream), offset=offset, size=len(data)) + data
                 offsets[stream.name] = offset + len(data)

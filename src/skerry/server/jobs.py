@@ -114,8 +114,20 @@ def profile(call: Asked, job: str) -> Json:
 def cancel(call: Asked, job: str, replica: Replica = None) -> Json:
     """Returns once the wish is recorded. The job is `cancelling` until its end is confirmed."""
     job_id = call.job(job).id
-    call.control.cancel(job_id, replica, call.caller)
+    call.control.cancel([job_id], replica, call.caller)
     return Json(views.summary(call.job(str(job_id))))
+
+
+@router.post("/cancel")
+def cancel_several(call: Asked, asked: Several, replica: Replica = None) -> Json:
+    """All of them or none, in one transaction."""
+    rows = views.find_jobs(call.services.database, call.caller, asked.jobs)
+    for row in rows:
+        call.require_own(row)
+    ids = [row.id for row in rows]
+    call.note(", ".join(map(str, ids)))
+    call.control.cancel(ids, replica, call.caller)
+    return Json({})
 
 
 @router.post("/jobs/{job}/release")

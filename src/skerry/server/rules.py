@@ -43,6 +43,7 @@ RULES: dict[str, Rule | None] = {
     "POST /v1/explain": _VIEWER,
     "POST /v1/check": _MEMBER,
     "POST /v1/jobs": Rule(Role.MEMBER, "submit jobs", is_frequent=True),
+    "POST /v1/cancel": _owner("cancel jobs"),
     "POST /v1/jobs/{job}/cancel": _owner("cancel a job"),
     "POST /v1/jobs/{job}/release": _owner("release a job"),
     "GET /v1/jobs/{job}/retry": _owner(""),

@@ -1,7 +1,6 @@
 """The start and the end of a server, which a personal one and a team's have in common."""
 
 import fcntl
-import gc
 import logging
 import os
 import resource
@@ -26,6 +25,7 @@ from skerry.model.documents import parse_file
 from skerry.model.errors import SkerryError
 from skerry.model.settings import ServerSettings
 from skerry.model.yaml_text import read_documents
+from skerry.server import garbage
 from skerry.server.bell import Bell
 from skerry.server.context import Context
 
@@ -88,11 +88,9 @@ def begin(context: Context) -> None:
 
         books.append(webhook.record)
         repeat("webhook", 0.5, partial(webhook.deliver, database, settings.webhook))
-    gc.freeze()  # what start-up made lives for good, and need never be scanned again
-    gc.set_threshold(10_000, 10, 50)  # a full scan of 100,000 jobs stops the server for a second
-    gc.disable()  # loading jobs makes no garbage
-    context.control.start()
-    gc.enable()
+    with garbage.loading():
+        context.control.start()
+    repeat("garbage", 10, garbage.Collector(context.control.queue).scan_if_due)
     if ages := list(filter(None, (settings.keep_jobs, settings.keep_logs, settings.keep_audit))):
         from skerry.control.retention import sweep
 
