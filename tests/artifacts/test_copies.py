@@ -6,11 +6,13 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import pytest
 
 from skerry.artifacts import copies, folders, routes
 from skerry.artifacts.copies import Base, Tree
+from skerry.artifacts.manifest import matching
 from skerry.artifacts.room import NoRoomError
 from skerry.artifacts.routes import Router
 from skerry.artifacts.sharing import shared_check
@@ -96,7 +98,7 @@ def edit(folder):
     (folder / "twin-a").chmod(0o755)
 
 
-@pytest.mark.parametrize("kind, is_spare", [("input", False), ("code", False), ("code", True)])
+@pytest.mark.parametrize("kind, is_spare", [*product(["input", "code"], [False, True])])
 def test_a_new_version_moves_only_its_changes(site, bring, keep, tmp_path, kind, is_spare):
     folder = as_people_have_them(tmp_path / "in")
     old, before = keep(folder), contents(folder)
@@ -254,3 +256,19 @@ def test_a_check_answers_only_those_who_asked_before_it_began():
         until(lambda: all(one.running() for one in later))
         go_on.set()
     assert [one.result() for one in (first, *later)] == [True, False, False, False]
+
+
+def test_a_little_of_any_bytes_goes_inside_the_script(site):
+    data = b"-%s\\n$(x)`x`'\"" + bytes(range(256)) + b"\x001"
+    site.feed("cat >got", [data[:5], data[5:]], about=len(data))
+    assert b"".join(site.download("got")) == data
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_only_the_chosen_files_of_a_folder_are_read(site, tmp_path, is_live):
+    folder = as_people_have_them(tmp_path / "in")
+    choose = partial(matching, globs=["odd", "twin-[ac]", "0/hollow/"], prefix="0")
+    unpack(folders.read_folder(site, str(folder), is_live, choose), tmp_path / "out")
+    starts = "odd", "twin-a", "twin-c", "hollow"
+    wanted = {name: one for name, one in contents(folder).items() if name.startswith(starts)}
+    assert contents(tmp_path / "out") == wanted

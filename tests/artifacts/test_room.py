@@ -123,3 +123,19 @@ def test_clusters_that_share_a_root_respect_what_the_other_needs(skerry, local, 
     skerry.run(job, "--on", "short")
     skerry.client.data.gc(idle_for=0)
     assert needed in staged(tmp_path / "both", "code")
+
+
+def test_gc_takes_a_prepared_folder_once_no_job_anywhere_has_used_it(skerry, local, tmp_path):
+    [root] = local(east={})
+    job = {"prepare": f"echo >>{tmp_path}/runs; head -c 1M /dev/zero >$SKERRY_PREPARED/f"}
+    held = skerry.submit(job | {"run": "true"}, "--hold")
+    skerry.await_state(held, "held")
+    assert skerry.client.data.gc(idle_for=0)["clusters"] == {"east": 0}
+    skerry("cancel", held)
+    skerry.wait(held)
+    assert skerry.client.data.gc()["clusters"] == {"east": 0}
+
+    until(lambda: skerry.client.data.gc(idle_for=0)["clusters"]["east"] >= MIB)
+    assert not any((root / "prepared").iterdir())
+    assert skerry.run(job | {"run": "wc -c <$SKERRY_PREPARED/f"}).stdout == f"{MIB}\n"
+    assert (tmp_path / "runs").read_text() == "\n\n"

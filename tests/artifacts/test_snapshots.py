@@ -34,7 +34,7 @@ def test_ignore_files_as_git_reads_them(take, tmp_path, start, end):
     snapshot = take(folder)
     rules = {".gitignore", "src/.gitignore", ".skerryignore"}
     assert files_of(snapshot) - rules == {"keep.log", "src/build", "src/top", "w.pt"}
-    assert sorted(snapshot.ignored) == ["a.log", "build/", "notes.md", "src/own.txt", "top"]
+    assert sorted(snapshot.walk.ignored) == ["a.log", "build/", "notes.md", "src/own.txt", "top"]
     assert len(files_of(take(folder, is_work_folder=False))) == 13
 
 
@@ -101,8 +101,8 @@ def test_links_that_lead_out(take, tmp_path):
     as_input = take(folder, is_work_folder=False)
     assert files_of(as_input) == {"a", "model.bin", "more/1"}
     assert ("inside", "l", 0, "a") in as_input.manifest.entries
-    assert as_input.ignored == ["pipe"]
-    assert sorted(take(folder).outside_links) == ["model.bin", "more"]
+    assert as_input.walk.ignored == ["pipe"]
+    assert sorted(take(folder).walk.outside_links) == ["model.bin", "more"]
 
     (folder / "loop").symlink_to(tmp_path)
     with pytest.raises(InvalidError, match="loop is a link to a folder that contains it"):

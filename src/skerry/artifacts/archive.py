@@ -18,6 +18,9 @@ CHUNK = 1024**2
 BLOCK = 512
 END = bytes(2 * BLOCK)
 MAX_NAME = 64 * 1024
+PACK_SIZE = 32 * CHUNK
+PACKED_EXTRA = 1024  # about what a file's header and padding add
+LARGE = 8 * CHUNK  # a larger file streams, to and from a pack of its own
 
 Member = tuple[Entry, Iterable[bytes]]  # an entry, and a file's bytes
 

@@ -17,13 +17,15 @@ from shlex import quote
 from typing import Literal, NamedTuple
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import Member, write_archive
-from skerry.artifacts.drafts import Draft, Progress, counted, removal
+from skerry.artifacts.archive import PACKED_EXTRA, Member, write_archive
+from skerry.artifacts.drafts import FILE_WORTH, Draft, Progress, counted, removal
 from skerry.artifacts.manifest import FILE, FOLDER, Entry, Manifest, Totals
 from skerry.artifacts.room import DISK, Disk
 from skerry.artifacts.store import Store
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.sites.site import LONG_PATIENCE, Site
+
+COSTLY_TO_COPY = 128 * 1024**2
 
 Send = Callable[[Draft, Manifest], None]  # puts these entries into the draft
 
@@ -62,6 +64,12 @@ class Base(NamedTuple):
     tree: Tree
     manifest: Manifest
     is_spare: bool  # nothing needs it, so it is turned into the new one
+
+
+def is_worth_giving_up(old: Manifest, new: Manifest) -> bool:
+    """Whether copying the old version costs far more than bringing it back one day would."""
+    whole, lost = old.totals.weight(FILE_WORTH), old.without(new).totals.weight(FILE_WORTH)
+    return whole >= max(COSTLY_TO_COPY, 4 * lost)
 
 
 def is_intact(site: Site, tree: Tree) -> bool:
@@ -126,6 +134,7 @@ def update(site: Site, store: Store, folder: str, old: str, new: str, progress: 
         f'for one in {" ".join(emptied)}; do rmdir "$one" 2>/dev/null; done\n'
         f"umask 022 && tar -xof - && rm {mark}",
         counted(archive, progress),
+        about=fresh.totals.weight(PACKED_EXTRA),
     )
 
 

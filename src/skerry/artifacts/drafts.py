@@ -12,13 +12,14 @@ from itertools import chain
 from shlex import quote
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import CHUNK, HardLink, Member, write_archive
-from skerry.artifacts.manifest import FILE, FOLDER, Entry, Manifest
+from skerry.artifacts.archive import CHUNK, PACKED_EXTRA, HardLink, Member, write_archive
+from skerry.artifacts.manifest import FILE, FOLDER, Entry, Manifest, Totals
 from skerry.sites.site import LONG_PATIENCE, Site
 
 Progress = Callable[[int], None]  # told of each chunk's size; it raises to stop the transfer
 
 WORTH_EXTENDING = 16 * CHUNK  # a shorter start of a file is simply sent again
+FILE_WORTH = 32 * 1024  # the bytes that take about as long as making a file
 
 
 class Draft:
@@ -60,7 +61,7 @@ class Draft:
         self.site.run(removal(self.tree, wrong), LONG_PATIENCE)
         return left
 
-    def unpack(self, members: Iterable[Member]) -> None:
+    def unpack(self, members: Iterable[Member], totals: Totals | None = None) -> None:
         def inside(entry: Entry) -> Entry:
             if isinstance(entry, HardLink):
                 return entry._replace(path=f"tree/{entry.path}", content=f"tree/{entry.content}")
@@ -72,7 +73,8 @@ class Draft:
         archive = write_archive(chain(((inside(e), d) for e, d in members), last), self.writable)
         script = f"mkdir -p {self.tree} && cd {self.folder} && umask 022 && tar -xof -"
         try:
-            self.site.feed(f"{script} && [ -e {mark} ]", counted(archive, self.progress))
+            about = totals and totals.weight(PACKED_EXTRA)
+            self.site.feed(f"{script} && [ -e {mark} ]", counted(archive, self.progress), about)
         finally:
             if isinstance(members, Generator):
                 members.close()  # it may hold one of another site's few streams

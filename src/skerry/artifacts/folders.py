@@ -1,14 +1,17 @@
 """Folders that jobs wrote at a site, on their way to the store or to another site."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from shlex import quote
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from shlex import join, quote
 
 from skerry.artifacts import listings
 from skerry.artifacts.archive import HardLink, Member, read_archive
+from skerry.artifacts.drafts import batches
 from skerry.artifacts.manifest import FOLDER, LINK, Entry, Manifest, link_within
 from skerry.artifacts.store import Store
 from skerry.artifacts.unpack import guarded
 from skerry.sites.site import LONG_PATIENCE, Site
+
+Choice = Callable[[Iterable[Entry]], Iterable[Entry]]
 
 # GNU tar would take backslashes in names for escapes, and macOS's would add files of its own.
 TAR = "TAR_OPTIONS='--no-unquote --hard-dereference' COPYFILE_DISABLE=1 tar"
@@ -19,10 +22,25 @@ _UNLOCK = (
 )
 
 
-def read_folder(site: Site, path: str, is_live: bool = False) -> Iterator[Member]:
+def read_folder(
+    site: Site, path: str, is_live: bool = False, choose: Choice | None = None
+) -> Iterator[Member]:
     """In a folder that a job is still writing to, a file may change as it is read: status 1."""
-    script = f"cd {quote(path)} || exit; {_UNLOCK}; {TAR} -cf - . || [ $? -le {int(is_live)} ]"
-    return with_relative_links(guarded(read_archive(site.stream(script))), f"{site.root}/{path}")
+    unlock = f"cd {quote(path)} || exit; {_UNLOCK}"
+
+    def packed(start: str, names: Iterable[str]) -> Iterator[Member]:
+        script = f"{start}; {TAR} -cf - {join(names)} || [ $? -le {is_live:d} ]"
+        return read_archive(site.stream(script))
+
+    def chosen(choose: Choice) -> Iterator[Member]:
+        site.run(f"{unlock}; true", LONG_PATIENCE)
+        entries = list(choose(listings.entries(site, path, "edits", is_live)))
+        yield from ((entry, ()) for entry in entries if entry.kind == FOLDER)
+        for batch in batches(entry for entry in entries if entry.kind != FOLDER):
+            yield from packed(f"cd {quote(path)} || exit", (f"./{entry.path}" for entry in batch))
+
+    members = chosen(choose) if choose else packed(unlock, ["."])
+    return with_relative_links(guarded(members), f"{site.root}/{path}")
 
 
 def with_relative_links(members: Iterable[Member], root: str) -> Iterator[Member]:

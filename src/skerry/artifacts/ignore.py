@@ -7,6 +7,8 @@ from pathlib import Path
 
 from skerry.model.errors import InvalidError
 
+SECRET_REACH = 32 * 1024  # how far into a file a key is looked for
+
 _SECRET_NAME = re.compile(
     r"\.env(\.(?!example$|sample$|template$).+)?|.+\.(env|p12|pfx|ppk)|\.netrc", re.IGNORECASE
 )
@@ -18,7 +20,7 @@ def is_secret(name: str, first_bytes: bytes) -> bool:
     if _SECRET_NAME.fullmatch(name):
         return True
     if name.lower().endswith((".pem", ".key", ".json")):
-        return bool(_PRIVATE_KEY.search(first_bytes, 0, 32 * 1024))
+        return bool(_PRIVATE_KEY.search(first_bytes, 0, SECRET_REACH))
     return bool(_PRIVATE_KEY.match(first_bytes))
 
 

@@ -76,8 +76,10 @@ def entry_of(record: bytes) -> Entry | None:
     return Entry(os.fsdecode(path), kind) if kind else None
 
 
-def entries(site: Site, folder: str, watch: Watch) -> Iterator[Entry]:
-    return filter(None, map(entry_of, records(site.stream(command(folder, watch)))))
+def entries(site: Site, folder: str, watch: Watch, is_live: bool = False) -> Iterator[Entry]:
+    """In a folder that is live, a file may go while it is listed."""
+    script = command(folder, watch) + "; true" * is_live
+    return filter(None, map(entry_of, records(site.stream(script))))
 
 
 def shape(entry: Entry) -> str:

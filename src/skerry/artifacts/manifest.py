@@ -9,8 +9,9 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from fnmatch import translate
 from functools import cached_property
-from itertools import compress, islice, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
@@ -44,6 +45,9 @@ class Totals(NamedTuple):
     size: int
     files: int
     entries: int
+
+    def weight(self, per_entry: int) -> int:
+        return self.size + self.entries * per_entry
 
 
 class TreeGuard:
@@ -171,6 +175,20 @@ def with_folders(entries: Iterable[Entry]) -> Iterator[Entry]:
         yield from reversed(new)
         if entry.kind != FOLDER:
             yield entry
+
+
+def matching(entries: Iterable[Entry], globs: Iterable[str], prefix: str = "") -> Iterator[Entry]:
+    """What matches by path or by name, or lies in a folder that does, with its parents.
+
+    They are matched as if they lay in the folder `prefix`.
+    """
+    matches = re.compile("|".join(translate(glob.strip("/")) for glob in globs)).match
+
+    def is_chosen(entry: Entry) -> bool:
+        names = f"{prefix}/{entry.path}".lstrip("/").split("/")
+        return any(map(matches, chain(names, accumulate(names, "{}/{}".format))))
+
+    return with_folders(filter(is_chosen, entries))
 
 
 def link_within(root: str, path: str, target: str) -> str | None:

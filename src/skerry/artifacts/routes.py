@@ -8,7 +8,7 @@ from itertools import accumulate, islice, takewhile
 from weakref import WeakKeyDictionary
 
 from skerry.artifacts.archive import CHUNK
-from skerry.artifacts.drafts import Draft, batches, removal
+from skerry.artifacts.drafts import FILE_WORTH, Draft, batches, removal
 from skerry.artifacts.manifest import Entry, Manifest
 from skerry.artifacts.sources.source import Puller, Source, SourceChangedError
 from skerry.model.errors import SkerryError, UnreachableError
@@ -17,7 +17,6 @@ from skerry.sites.site import LONG_PATIENCE, Site
 
 WORTH_PULLING = 4 * CHUNK  # less is relayed sooner than a site's reach is tried
 WORTH_SPLITTING = 128 * CHUNK
-FILE_WORTH = 32 * 1024  # the bytes that take about as long as making a file
 MEMORY = 3600.0  # seconds until a source that a site could not reach is tried again
 
 
@@ -118,15 +117,15 @@ class Router:
         def stream(entries: Iterable[Entry]) -> None:
             left = takewhile(lambda _: not errors, entries)
             try:
-                draft.unpack(source.members(entry for entry in left if entry.path not in whole))
+                draft.unpack(source.members(e for e in left if e.path not in whole), missing.totals)
             except Exception as error:  # noqa: BLE001 - raised below, once both have stopped
                 errors.append(error)
 
         # One stream is held back by ssh's window on a long link, and by the wait for each new file
         # on a shared file system. A site has few streams, so one transfer at a time gets a second.
-        size, _, entries = missing.totals
         second = self._second_streams.setdefault(draft.site, threading.Lock())
-        is_worth_two = entries > 1 and size + entries * FILE_WORTH >= WORTH_SPLITTING
+        totals = missing.totals
+        is_worth_two = totals.entries > 1 and totals.weight(FILE_WORTH) >= WORTH_SPLITTING
         if is_worth_two and not source.cluster and second.acquire(blocking=False):
             first_half, second_half = _halves(missing)
             (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
@@ -145,9 +144,9 @@ class Router:
 
 def _halves(manifest: Manifest) -> tuple[Iterator[Entry], Iterator[Entry]]:
     """Of about equal work, and in different folders."""
-    size, _, entries = manifest.totals
+    half = manifest.totals.weight(FILE_WORTH) / 2
     work = accumulate(entry.size + FILE_WORTH for entry in manifest)
-    middle = next(n for n, done in enumerate(work, 1) if 2 * done >= size + entries * FILE_WORTH)
+    middle = next(n for n, done in enumerate(work, 1) if done >= half)
     return islice(manifest, middle), islice(manifest, middle, None)
 
 

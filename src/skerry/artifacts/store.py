@@ -6,16 +6,26 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 from blake3 import blake3
 
-from skerry.artifacts.archive import CHUNK, END, HardLink, Member, header, padding
+from skerry.artifacts.archive import (
+    CHUNK,
+    END,
+    LARGE,
+    PACK_SIZE,
+    PACKED_EXTRA,
+    HardLink,
+    Member,
+    header,
+    padding,
+)
 from skerry.artifacts.manifest import DIGEST, Entry, Manifest
+from skerry.artifacts.sharing import turn
 from skerry.artifacts.shelves import Shelf
 from skerry.model.errors import InvalidError, NotFoundError, SkerryError, UnreachableError
 
-PACK_SIZE = 32 * CHUNK
-LARGE = 8 * CHUNK  # a larger file streams, to and from a pack of its own
 BATCH = 2000  # digests in one question to the index
 GAP = 64 * 1024  # files that are this near in a pack are read together
 
@@ -62,6 +72,7 @@ class Store:
         self.shelf, self.index = shelf, index
         self._turn = threading.Condition()
         self._adders = 0
+        self._in_use: WeakValueDictionary[str, Manifest] = WeakValueDictionary()
 
     @contextmanager
     def adding(self) -> Iterator[None]:
@@ -96,11 +107,16 @@ class Store:
                 data = b"".join(chunks)
                 entry = Entry(entry.path, entry.kind, entry.size, blake3(data).hexdigest())
                 waiting[entry.content] = entry, data
-                if (size := size + len(data) + 1024) >= PACK_SIZE:
+                if (size := size + len(data) + PACKED_EXTRA) >= PACK_SIZE:
                     self._add_small(waiting, anew)
                     waiting, size = {}, 0
             yield entry
         self._add_small(waiting, anew)
+
+    def lacking(self, digests: Sequence[str]) -> list[str]:
+        batches = (digests[start : start + BATCH] for start in range(0, len(digests), BATCH))
+        held = {digest for batch in batches for digest in self.index.find(batch)}
+        return [digest for digest in digests if digest not in held]
 
     def add_tree(self, manifest: Manifest, origin: str = "") -> list[str]:
         """Record the tree, and return the digests that it lacks to be whole.
@@ -124,6 +140,12 @@ class Store:
         return list(missing)
 
     def manifest(self, digest: str) -> Manifest:
+        """Hosts that are staged side by side share one, for its size."""
+        with turn((self, digest)):
+            manifest = self._in_use[digest] = self._in_use.get(digest) or self._load(digest)
+        return manifest
+
+    def _load(self, digest: str) -> Manifest:
         if not (DIGEST.fullmatch(digest) and (data := self.shelf.get(f"trees/{digest}"))):
             raise NotFoundError(f"the store has no tree {digest[:12]!r} any more; send it again")
         if (manifest := Manifest(data)).digest != digest:

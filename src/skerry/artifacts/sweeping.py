@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from skerry.artifacts.archive import PACKED_EXTRA
 from skerry.artifacts.manifest import FILE, Entry
 from skerry.artifacts.store import DamagedStoreError, Store, pack_name
 from skerry.model.errors import NotFoundError
@@ -23,7 +24,7 @@ def sweep(store: Store, wanted: Callable[[], set[str]]) -> int:
         for pack in store.index.packs():
             places = store.index.in_pack(pack)
             store.index.drop([digest for digest in places if hash(digest) not in live], ())
-            used = sum(place.size + 1024 for key, place in places.items() if hash(key) in live)
+            used = sum(p.size + PACKED_EXTRA for key, p in places.items() if hash(key) in live)
             if 0 < used < before.get(pack_name(pack), 0) / 2:
                 sparse.append(pack)
     for pack in sparse:

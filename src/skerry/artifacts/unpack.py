@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skerry.artifacts.archive import HardLink, Member
@@ -19,49 +18,43 @@ def guarded(members: Iterable[Member]) -> Iterator[Member]:
         yield entry, chunks
 
 
-def matching(members: Iterable[Member], globs: list[str]) -> Iterator[Member]:
-    """What matches by path or by name, or lies in a folder that does, with its parents."""
-    sent = {""}
-    for entry, chunks in members:
-        names = entry.path.split("/")
-        paths = ["/".join(names[: depth + 1]) for depth in range(len(names))]
-        if any(fnmatchcase(one, glob.strip("/")) for one in names + paths for glob in globs):
-            yield from ((Entry(path, FOLDER), ()) for path in paths[:-1] if path not in sent)
-            sent.update(paths if entry.kind == FOLDER else paths[:-1])
-            yield entry, chunks
-
-
 def unpack(members: Iterable[Member], destination: Path) -> int:
     """Returns the number of files. Each replaces its namesake whole; other files there stay."""
-    files = 0
+    files, root = 0, str(destination)
     try:
-        destination.mkdir(parents=True, exist_ok=True)
+        os.makedirs(root, exist_ok=True)
         for entry, chunks in guarded(members):
-            path = destination / entry.path
+            path = f"{root}/{entry.path}"
             if entry.kind == FOLDER:
-                if path.is_symlink():  # an earlier fetch's, which could lead anywhere
-                    path.unlink()
-                path.mkdir(exist_ok=True)
+                if os.path.islink(path):  # an earlier fetch's, which could lead anywhere
+                    os.unlink(path)
+                Path(path).mkdir(exist_ok=True)
                 continue
-            draft = path.with_name(f".skerry-{os.getpid()}")
+            draft = f"{path.rpartition('/')[0]}/.skerry-{os.getpid()}"
             try:
-                _make(draft, entry, chunks, destination)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+                _make(draft, entry, chunks, root)
+                os.replace(draft, path)
+            except BaseException:
+                Path(draft).unlink(missing_ok=True)
+                raise
             files += 1
     except OSError as error:
-        where = error.filename2 or error.filename or destination
+        where = error.filename2 or error.filename or root
         raise SkerryError(f"cannot write {where}: {error.strerror}") from None
     return files
 
 
-def _make(path: Path, entry: Entry, chunks: Iterable[bytes], destination: Path) -> None:
+def _make(path: str, entry: Entry, chunks: Iterable[bytes], root: str) -> None:
     if entry.kind == LINK:
-        path.symlink_to(entry.content)
+        os.symlink(entry.content, path)
     elif isinstance(entry, HardLink):
-        path.hardlink_to(destination / entry.content)
+        os.link(f"{root}/{entry.content}", path)
     else:
         mode = 0o777 if entry.kind == PROGRAM else 0o666
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.writelines(chunks)
+        file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[os.write(file, chunk) :]
+        finally:
+            os.close(file)

@@ -10,7 +10,7 @@ from blake3 import blake3
 
 from skerry.artifacts.archive import write_archive
 from skerry.artifacts.manifest import Manifest
-from skerry.artifacts.snapshot import Snapshot
+from skerry.artifacts.snapshot import OnRead, Snapshot
 from skerry.client.connection import Connection
 from skerry.client.drafts import Draft
 from skerry.client.observer import Observer
@@ -51,10 +51,15 @@ class Uploads:
 
     def store(self, path: Path) -> str:
         """Upload one file or folder, whole; returns the name of its snapshot."""
-        holder: dict[str, str] = {}
-        self._use(holder, "", (path, False))
-        self.send()
-        return holder[""]
+        from skerry.client.early_upload import EarlyUpload  # threads are slow to load
+
+        source = path, False
+        with EarlyUpload(self._connection) as early:
+            snapshot = self._snapshots[source] = self._take(*source, early.add)
+        self._report(snapshot, source)
+        if early.files or not self._is_stored(snapshot):
+            self._send(source, early.files, early.size)
+        return self._name_of(source)
 
     def unsent(self) -> dict[str, int]:
         """The sizes of the trees that the server lacks."""
@@ -74,29 +79,33 @@ class Uploads:
         if source not in self._snapshots:
             snapshot = self._snapshots[source] = self._take(*source)
             self._report(snapshot, source)
-            stored = self._connection.call("GET", f"/v1/trees/{snapshot.manifest.digest}")
-            if not stored["is_stored"]:
+            if not self._is_stored(snapshot):
                 self._unsent.append(source)
         holder[name] = self._name_of(source)
         self._uses.append((holder, name, source))
 
+    def _is_stored(self, snapshot: Snapshot) -> bool:
+        facts = self._connection.call("GET", f"/v1/trees/{snapshot.manifest.digest}")
+        return bool(facts["is_stored"])
+
     def _name_of(self, source: tuple[Path, bool]) -> str:
         snapshot = self._snapshots[source]
-        return tree_source(snapshot.manifest.digest, snapshot.file_name)
+        return tree_source(snapshot.manifest.digest, snapshot.walk.file_name)
 
-    def _take(self, path: Path, is_work_folder: bool) -> Snapshot:
+    def _take(
+        self, path: Path, is_work_folder: bool, on_read: OnRead = lambda entry, data: None
+    ) -> Snapshot:
         if not os.path.exists(path):
-            raise InvalidError(
-                f"there is no {'folder' if is_work_folder else 'file or folder'} {path}"
-            )
+            wanted = "folder" if is_work_folder else "file or folder"
+            raise InvalidError(f"there is no {wanted} {path}")
         if is_work_folder and not path.is_dir():
             raise InvalidError(f"the workdir {path} is not a folder")
         self._home.create()
-        with self._observer.progress(f"reading {path.name}", None) as advance:
-            return Snapshot(path, self._home.path, is_work_folder, advance)
+        return Snapshot(path, self._home.path, is_work_folder, self._observer.progress, on_read)
 
-    def _send(self, source: tuple[Path, bool]) -> None:
-        path, files, size = source[0], 0, 0
+    def _send(self, source: tuple[Path, bool], files: int = 0, size: int = 0) -> None:
+        """`files` of that `size` have gone ahead."""
+        path = source[0]
         for _ in range(TRIES):
             snapshot, missing = self._snapshots[source], self._offer(source)
             if missing.totals.files:
@@ -144,19 +153,19 @@ class Uploads:
         return still_missing()
 
     def _report(self, snapshot: Snapshot, source: tuple[Path, bool]) -> None:
-        folder = source[0].name
+        folder, walk = source[0].name, snapshot.walk
         if snapshot.withheld:
             self._observer.notice(
                 f"left out of {folder} as secret: {_some(snapshot.withheld)}."
                 " To send one, name it in .skerryignore, like !.env"
             )
-        if snapshot.outside_links:
-            links = _some(snapshot.outside_links)
+        if walk.outside_links:
+            links = _some(walk.outside_links)
             self._observer.notice(
                 f"links that lead out of {folder} go without their targets: {links}"
             )
-        if snapshot.ignored:
-            self._observer.remark(f"left out of {folder} as ignored: {_some(snapshot.ignored)}")
+        if walk.ignored:
+            self._observer.remark(f"left out of {folder} as ignored: {_some(walk.ignored)}")
 
 
 def _some(paths: Sequence[str]) -> str:

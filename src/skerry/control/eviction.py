@@ -25,6 +25,7 @@ from skerry.model.units import counted, format_size
 from skerry.sites.site import try_each
 
 Claims = Callable[[str], Iterable[tuple[Instance, list[Supply]]]]
+InTransit = Callable[[str], Iterable[str]]  # a cluster's copies that transfers are reading
 Victims = dict[str, Copy]
 
 
@@ -33,15 +34,17 @@ class RoomInUseError(UnreachableError):
 
 
 class Eviction:
-    def __init__(self, services: Services, stock: Stock, claims: Claims) -> None:
+    def __init__(
+        self, services: Services, stock: Stock, claims: Claims, in_transit: InTransit
+    ) -> None:
         self._services, self._loop, self._stock = services, services.loop, stock
-        self._claims_at = claims
+        self._claims_at, self._in_transit = claims, in_transit
         self.incoming: dict[tuple[str, str], Supply] = {}  # what has been given room
         self.stuck: set[Instance] = set()  # jobs that wait for room
 
     def needed(self, cluster: str) -> set[str]:
         claimed = (supply.need.key for _, supplies in self._claims(cluster) for supply in supplies)
-        return {*claimed, *self._pinned_next_door(cluster)}
+        return {*claimed, *self._pinned_next_door(cluster), *self._in_transit(cluster)}
 
     def reserve(self, driver: Driver, supply: Supply, asking: Collection[Instance]) -> None:
         """Keep the cluster within its limits, with this supply there too."""
@@ -67,6 +70,21 @@ class Eviction:
             if self.remove(driver, victims):
                 return
             kept |= victims.keys()
+
+    def give_up(self, driver: Driver, key: str) -> Victims:
+        """Take it off the books, if it could be evicted, for its next version to be made of it."""
+        stock, cluster = self._stock, driver.name
+
+        def take() -> Victims:
+            is_busy = stock.is_leaving(cluster, key) or key in self.needed(cluster)
+            if is_busy or not stock.has(cluster, key) or stock.copies[cluster][key].is_pinned:
+                return {}
+            taken = self.take(cluster, [key])
+            stock.drop(cluster, key)
+            return taken
+
+        copy = stock.copies[cluster].get(key)
+        return self._loop.call(take) if copy and self._is_spare(driver, key, copy) else {}
 
     def take(self, cluster: str, keys: Iterable[str]) -> Victims:
         """On the loop's thread. No job is sent to them, and no transfer touches them meanwhile."""
@@ -140,6 +158,7 @@ class Eviction:
             if not copy.is_pinned and key not in own
         }
         theirs.update(key for there, key in self._stock.leaving if there == cluster)
+        theirs.update(self._in_transit(cluster))
         size, files, chosen = lack.size, lack.files, []
         for key, copy in held.items():
             if key not in theirs and (size > 0 or files > 0):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 
 from skerry.artifacts import folders
 from skerry.artifacts.archive import HardLink, Member
-from skerry.artifacts.manifest import FOLDER, Entry, with_folders
+from skerry.artifacts.manifest import FOLDER, Entry, matching, with_folders
 from skerry.control import schema
 from skerry.control.catalogue import Catalogue
 from skerry.control.database import Database
@@ -86,19 +88,30 @@ class Outputs:
         return parts
 
     def members(
-        self, tenant: str, parts: Sequence[Part], is_live: bool = False
+        self, tenant: str, parts: Sequence[Part], is_live: bool = False, globs: Sequence[str] = ()
     ) -> Iterator[Member]:
-        """With `is_live`, the parts that are not yet recorded are of jobs that still run."""
-        yield from ((folder, ()) for folder in _folders_for(parts))
+        """With `is_live`, the parts that are not yet recorded are of jobs that still run.
+
+        With `globs`, only what matches one is read.
+        """
+        # A part's folders wait for its first member: it may have none that matches.
+        above = set(_folders_for(parts))
         for part in parts:
+            choose = partial(matching, globs=globs, prefix=part.prefix) if globs else None
             if part.output.digest:
                 store = self._catalogue.store(tenant)
-                members = store.members(store.manifest(part.output.digest))
+                manifest = store.manifest(part.output.digest)
+                members = store.members(choose(manifest) if choose else manifest)
             elif is_live and part.is_new and (site := self.site_of(part.output)):
-                members = folders.read_folder(site, part.path, is_live)
+                members = folders.read_folder(site, part.path, is_live, choose)
             else:
-                members = folders.read_folder(self.site_with(part), part.path)
-            yield from ((_under(part.prefix, entry), chunks) for entry, chunks in members)
+                members = folders.read_folder(self.site_with(part), part.path, choose=choose)
+            first = list(islice(members, 1))
+            for folder in _folders_for([part]) if first or not globs else ():
+                if folder in above:
+                    above.remove(folder)
+                    yield folder, ()
+            yield from ((_under(part.prefix, e), chunks) for e, chunks in chain(first, members))
 
     def entries(self, tenant: str, parts: Sequence[Part]) -> Iterator[Entry]:
         """Of parts that are all in the store."""

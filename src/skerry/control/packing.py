@@ -76,6 +76,9 @@ class Packing:
     def supplies(self, cluster: str) -> list[Supply]:
         return self._special.get(cluster, self._usual).supplies
 
+    def all_supplies(self) -> list[Supply]:
+        return [one for each in (self._usual, *self._special.values()) for one in each.supplies]
+
     def demand_of(self, instance: Instance, clusters: frozenset[str]) -> Demand:
         """`clusters` are all that the server has."""
         demand = self.demand
@@ -138,9 +141,8 @@ class Packing:
             case "job":
                 return JobOutput(services, caller, int(which), path, name), path
             case "s3":
-                return LateListing(services, caller, self._job.id, source, name), split_s3(source)[
-                    1
-                ]
+                path = split_s3(source)[1]
+                return LateListing(services, caller, self._job.id, source, name), path
             case "dataset":
                 dataset, number = split_version(which)
                 datasets = services.catalogue.datasets

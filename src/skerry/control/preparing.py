@@ -5,11 +5,9 @@ prepared/KEY.done    how many files that was, which shows a purge of scratch spa
 """
 
 import re
-import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from secrets import token_hex
 
 from blake3 import blake3
 
@@ -21,7 +19,6 @@ from skerry.control.secrets import Mask
 from skerry.control.supplies import Delivery, Supply
 from skerry.control.trees import StoredTree
 from skerry.engines.engine import Engine, Launch
-from skerry.engines.hosts import at_each
 from skerry.engines.reports import Rank, judge
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.job import Job
@@ -31,8 +28,6 @@ from skerry.sites.site import LONG_PATIENCE, Site
 
 LOOK_INTERVAL, POLL_INTERVAL = 0.1, 2.0
 SHOWN_LINES, SHOWN_BYTES = 30, 8192
-
-_TURNS: dict[tuple[str, str], threading.Lock] = {}  # by folder and key
 
 
 class Prepared(Supply):
@@ -66,18 +61,14 @@ class Prepared(Supply):
     def is_at(self, site: Site) -> bool:
         script = (
             f"read -r made 2>/dev/null <{self.path}.done && [ -d {self.path} ] || exit 0\n"
+            f"touch -c {self.path}\n"  # when it was last used, for whoever clears the site
             f'[ "$made" -gt $({self._count} ! -newer {self.path}.done | wc -l) ] || echo whole'
         )
         return bool(site.run(script, LONG_PATIENCE))
 
     def deliver(self, delivery: Delivery) -> str:
-        def provide(site: Site) -> None:
-            # Two hosts, or two clusters' entries, may turn out to have one folder.
-            with _TURNS.setdefault((site.claim("id", token_hex(8)), self._key), threading.Lock()):
-                if not self.is_at(site):
-                    self.bring(site, delivery)
-
-        at_each(delivery.driver.present_sites(), provide)
+        # Even at one site, as another cluster's entry may have the same folder.
+        self._provide_in_turns(delivery.driver.present_sites(), delivery)
         return ""
 
     def bring(self, site: Site, delivery: Delivery) -> None:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from skerry.artifacts.routes import Route, Router
@@ -10,6 +10,7 @@ from skerry.control import events as ev
 from skerry.control.driver import Driver
 from skerry.control.eviction import Claims, Eviction, RoomInUseError
 from skerry.control.loop import backoff, described
+from skerry.control.packing import Packing
 from skerry.control.records import Instance
 from skerry.control.services import Services
 from skerry.control.stock import Copy as Copy
@@ -34,7 +35,7 @@ class Staging:
         self._loop, self._fleet = services.loop, services.fleet
         self._scheduler, self._tell_job = scheduler, tell
         self.stock, self.router = Stock(services, scheduler), Router()
-        self.eviction = Eviction(services, self.stock, claims)
+        self.eviction = Eviction(services, self.stock, claims, self._read_at)
         self.transfers: dict[tuple[str, str], Transfer] = {}
         self.orders: dict[str, Order] = {}
         self._wanted: dict[Waiter, tuple[str, list[Supply]]] = {}
@@ -65,6 +66,10 @@ class Staging:
         self._wanted.pop(waiter, None)
         if isinstance(waiter, Instance):
             self.eviction.stuck.discard(waiter)
+
+    def weigh(self, packings: Iterable[Packing]) -> None:
+        """Before these jobs are placed, on any other thread."""
+        self.stock.weigh(supply for packing in packings for supply in packing.all_supplies())
 
     def use(self, cluster: str, supplies: list[Supply]) -> None:
         for supply in supplies:
@@ -156,14 +161,16 @@ class Staging:
                 raise UnreachableError("the transfer was stopped, as no job waited for it")
 
         def on_route(route: Route, size: int) -> None:
-            transfer.route, transfer.size = route, transfer.sent + size
+            transfer.route, transfer.size = route, transfer.size + size
 
         driver, holders = self._fleet[cluster], partial(self.holders, but=cluster)
-        delivery = Delivery(driver, progress, self.router, on_route, holders, *self._base(transfer))
+        is_mended = supply.need.key in self.stock.copies[cluster]
+        previous = "" if is_mended else self.stock.last_version(cluster, supply.origin)
+        delivery = Delivery(driver, progress, self.router, on_route, holders, previous)
         # An edit of a work folder must not wait behind terabytes.
         is_heavy = supply.moves_bytes and supply.need.kind != "code"
         workers = driver.transfers if is_heavy else driver.errands
-        transfer.is_under_way = True
+        transfer.is_under_way, transfer.size = True, transfer.sent
         workers.submit(partial(self._carry_out, transfer, delivery))
 
     def _must_wait(self, cluster: str, supply: Supply) -> bool:
@@ -171,25 +178,14 @@ class Staging:
         key = supply.need.key
         twins = (self.transfers.get((other, key)) for other in self.stock.neighbours(cluster))
         is_being_filled = any(twin and twin.is_under_way for twin in twins)
-        return isinstance(supply, TreeSupply) and (
-            is_being_filled or self.stock.is_leaving(cluster, key)
-        )
+        is_tree = isinstance(supply, TreeSupply)
+        return (is_tree and is_being_filled) or self.stock.is_leaving(cluster, key)
 
-    def _base(self, transfer: Transfer) -> tuple[str | None, bool]:
-        """The last version there, and whether it is given up for the new one, as idle code is."""
-        cluster, need, origin = transfer.cluster, transfer.supply.need, transfer.supply.origin
-        versions = [
-            (copy.staged_at, key)
-            for key, copy in self.stock.copies[cluster].items()
-            if origin and copy.origin == origin and self.stock.has(cluster, key)
-        ]
-        if not versions or need.key in self.stock.copies[cluster]:
-            return None, False
-        key = max(versions)[1]
-        is_spare = need.kind == "code" and key not in self.eviction.needed(cluster)
-        if is_spare:
-            self.eviction.take(cluster, [key])
-        return key, is_spare
+    def _read_at(self, cluster: str) -> Iterator[str]:
+        """The copies there that are on their way to other clusters."""
+        for (_, key), transfer in self.transfers.items():
+            if transfer.route and transfer.route.source.cluster == cluster:
+                yield key
 
     def _carry_out(self, transfer: Transfer, delivery: Delivery) -> None:
         supply, sent_before = transfer.supply, transfer.sent
@@ -207,16 +203,15 @@ class Staging:
                 transfer.discard_drafts(delivery.driver)
             is_stuck = isinstance(error, RoomInUseError)
             news = partial(self._failed, transfer, described(error), is_lasting, is_stuck)
-        self._loop.post(partial(self._ended, transfer, delivery, news))
+        self._loop.post(partial(self._ended, transfer, news))
 
-    def _ended(self, transfer: Transfer, delivery: Delivery, news: Callable[[], None]) -> None:
+    def _ended(self, transfer: Transfer, news: Callable[[], None]) -> None:
         transfer.is_under_way = False
         self.eviction.incoming.pop((transfer.cluster, transfer.supply.need.key), None)
         self.eviction.stuck.difference_update(transfer.jobs)
-        if delivery.previous and delivery.is_previous_spare:
-            self.stock.leaving.discard((transfer.cluster, delivery.previous))
-            self.stock.drop(transfer.cluster, delivery.previous)
+        self.stock.leaving.difference_update((transfer.cluster, key) for key in transfer.given_up)
         news()
+        transfer.given_up = {}
 
     def _arrived(self, transfer: Transfer, copy: Copy, sent: int) -> None:
         cluster, key = transfer.cluster, transfer.supply.need.key
@@ -241,6 +236,10 @@ class Staging:
 
     def _failed(self, transfer: Transfer, cause: str, is_lasting: bool, is_stuck: bool) -> None:
         need, cluster = transfer.supply.need, transfer.cluster
+        # It may be untouched, as when the link was down. If not, its seal shows that.
+        for key, copy in transfer.given_up.items() if cluster in self._fleet else ():
+            self.stock.record(cluster, key, copy)
+            self.stock.add(cluster, key, copy)
         if is_stuck:
             self.eviction.stuck.update(transfer.jobs)
         if is_lasting:

@@ -2,6 +2,9 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from skerry.artifacts.copies import Tree
@@ -9,9 +12,13 @@ from skerry.control.database import upsert
 from skerry.control.datasets import Version
 from skerry.control.schema.files import copies
 from skerry.control.services import Services
+from skerry.control.supplies import Supply
+from skerry.control.trees import TreeSupply
 from skerry.scheduler import Scheduler
 
 RECORD_USE_AFTER = 600.0  # a use is written down only when the last one is this old
+WORTH_WEIGHING = 64 * 1024**2
+MADE_THERE = ("prepared/", "image/")  # how the keys start of what a site makes or pulls itself
 
 
 class Copy(NamedTuple):
@@ -32,6 +39,7 @@ class Stock:
         self.damaged: set[tuple[str, str]] = set()
         self.leaving: set[tuple[str, str]] = set()  # being removed, or turned into a new version
         self._used_at: dict[tuple[str, str], float] = {}
+        self._shared: dict[tuple[str, str], int] = {}  # the bytes that two versions have in common
 
     def open(self) -> None:
         datasets, loop = self._services.catalogue.datasets, self._services.loop
@@ -51,6 +59,26 @@ class Stock:
     def holders(self, key: str) -> list[str]:
         """Any thread may ask."""
         return [cluster for cluster, held in list(self.copies.items()) if key in held]
+
+    def weigh(self, supplies: Iterable[Supply]) -> None:
+        """Tell the scheduler how much of each lies at a cluster in another version. It blocks."""
+        large = {one.need.key: one for one in supplies if one.need.size >= WORTH_WEIGHING}
+        clusters = list(self.copies) if len(list(self._services.fleet)) > 1 else []
+        for (key, tree), cluster in product(large.items(), clusters):
+            if isinstance(tree, TreeSupply) and key not in self.copies[cluster]:
+                other = self.last_version(cluster, tree.origin)
+                if (other, key) not in self._shared:
+                    self._shared[other, key] = tree.shares_with(other) if other else 0
+                self._services.loop.post(partial(self._set_part, cluster, key, other))
+
+    def last_version(self, cluster: str, origin: str) -> str:
+        """Any thread may ask. The key of the sound copy that came there last, if there is one."""
+        versions = [
+            (copy.staged_at, key)
+            for key, copy in list(self.copies[cluster].items())
+            if origin and copy.origin == origin and self.has(cluster, key)
+        ]
+        return max(versions)[1] if versions else ""
 
     def neighbours(self, cluster: str) -> set[str]:
         """It, and those whose root may be the same folder, as two Slurm partitions' often is."""
@@ -94,7 +122,7 @@ class Stock:
         self.copies[cluster][key] = copy
 
     def use(self, cluster: str, key: str) -> None:
-        if key.startswith("trees/"):
+        if key.startswith(("trees/", *MADE_THERE)):
             now = self._used_at[cluster, key] = time.time()
             if (copy := self.copies[cluster].get(key)) and now - copy.used_at > RECORD_USE_AFTER:
                 self.amend(cluster, key, copy._replace(used_at=now))
@@ -117,6 +145,10 @@ class Stock:
         which = {"cluster": cluster} | ({"key": key} if key else {})
         with self._services.database.write() as connection:
             connection.execute(copies.delete().filter_by(**which))
+
+    def _set_part(self, cluster: str, key: str, other: str) -> None:
+        if not self.has(cluster, key):
+            self._scheduler.set_copy(cluster, key, self._shared[other, key], False)
 
     def _add_places(self, version: Version) -> None:
         for cluster in version.places:

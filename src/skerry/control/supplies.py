@@ -1,17 +1,22 @@
 """Each thing that must be at a cluster before a job starts: how it gets there, and is checked."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 
 from skerry.artifacts import copies
 from skerry.artifacts.drafts import Progress
 from skerry.artifacts.routes import Route, Router
+from skerry.artifacts.sharing import turn
 from skerry.control.driver import Driver
 from skerry.control.outputs import Outputs, Part
-from skerry.model.errors import UnreachableError
+from skerry.engines.hosts import at_each
 from skerry.scheduler import Need
 from skerry.sites.site import Site
+
+HOSTS_AT_ONCE = 8  # each takes some 40 MiB of the server's memory
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Delivery:
     router: Router
     on_route: Callable[[Route, int], None]  # told how many bytes are about to take it
     holders: Callable[[str], Sequence[Driver]]  # the other clusters that have a copy, by its key
-    previous: str | None = None  # the key of an earlier version at that cluster
+    previous: str = ""  # the key of an earlier version at that cluster
     is_previous_spare: bool = False
 
 
@@ -47,20 +52,23 @@ class Supply(ABC):
         return False
 
     def deliver(self, delivery: Delivery) -> str:
-        """Make it ready at the cluster; returns what a launch needs to know of it.
+        """Make it ready at the cluster; returns what a launch needs to know of it."""
+        if len(sites := delivery.driver.present_sites()) > 1:
+            self._provide_in_turns(sites, delivery)
+        elif not self.is_at(sites[0]):
+            self.bring(sites[0], delivery)
+        return ""
 
-        A host that is away is passed over: the check before each launch notices its lack.
-        """
-        errors = []
-        for site in (sites := delivery.driver.present_sites()):
-            try:
+    def _provide_in_turns(self, sites: Sequence[Site], delivery: Delivery) -> None:
+        """Side by side, but for hosts that turn out to have one folder."""
+        streams = threading.Semaphore(HOSTS_AT_ONCE if self.moves_bytes else len(sites))
+
+        def provide(site: Site) -> None:
+            with turn((site.claim("id", token_hex(8)), self.need.key)), streams:
                 if not self.is_at(site):
                     self.bring(site, delivery)
-            except UnreachableError as error:
-                errors.append(error)
-        if len(errors) == len(sites):
-            raise errors[0]
-        return ""
+
+        at_each(sites, provide)
 
 
 class LastOutput(Supply):

@@ -3,14 +3,14 @@
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skerry.artifacts.room import NoRoomError
 from skerry.artifacts.routes import Route
 from skerry.control import events as ev
 from skerry.control.driver import Driver
-from skerry.control.eviction import Eviction
+from skerry.control.eviction import Eviction, Victims
 from skerry.control.records import Instance
 from skerry.control.supplies import Delivery, Supply
 from skerry.control.trees import TreeSupply
@@ -48,6 +48,7 @@ class Transfer:
     sent: int = 0
     size: int = 0  # of all that it has sent and has yet to, once that is known
     route: Route | None = None
+    given_up: Victims = field(default_factory=dict)  # the version that is turned into this one
     began_at: float = 0.0
     is_under_way: bool = False
     failures: int = 0
@@ -65,9 +66,12 @@ class Transfer:
 
     def deliver(self, delivery: Delivery, eviction: Eviction) -> str:
         supply, driver, limits = self.supply, delivery.driver, delivery.driver.cluster.limits
-        takes_room = isinstance(supply, TreeSupply) and not supply.is_placed_at(driver.name)
-        if takes_room and (limits.storage or limits.files):
-            eviction.reserve(driver, supply, self.jobs)
+        if isinstance(supply, TreeSupply) and not supply.is_placed_at(driver.name):
+            if delivery.previous and supply.may_replace(delivery.previous):
+                self.given_up = eviction.give_up(driver, delivery.previous)
+                delivery = replace(delivery, is_previous_spare=bool(self.given_up))
+            if limits.storage or limits.files:
+                eviction.reserve(driver, supply, self.jobs)
         while True:
             try:
                 return supply.deliver(delivery)

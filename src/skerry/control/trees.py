@@ -64,11 +64,26 @@ class TreeSupply(Supply):
         send = partial(delivery.router.send, sources, delivery.on_route)
         copies.bring(site, self.tree, manifest, self._base(delivery), send, delivery.progress)
 
+    def may_replace(self, previous: str) -> bool:
+        """Whether that earlier version had better be turned into this one than copied."""
+        if self.tree.kind == "code":
+            return True
+        old = self._manifest_of(previous)
+        return bool(old and copies.is_worth_giving_up(old, self.manifest()))
+
+    def shares_with(self, other: str) -> int:
+        """The bytes that need not move to where that version lies."""
+        old, new = self._manifest_of(other), self._manifest_of(self.need.key)
+        return new.totals.size - new.without(old).totals.size if old and new else 0
+
     def _base(self, delivery: Delivery) -> Base | None:
-        if delivery.previous and delivery.previous != self.need.key:
-            old = Tree.at(delivery.previous)
-            with suppress(NotFoundError, DamagedStoreError):
-                return Base(old, self._store.manifest(old.digest), delivery.is_previous_spare)
+        if delivery.previous and (old := self._manifest_of(delivery.previous)):
+            return Base(Tree.at(delivery.previous), old, delivery.is_previous_spare)
+        return None
+
+    def _manifest_of(self, key: str) -> Manifest | None:
+        with suppress(NotFoundError, DamagedStoreError):
+            return self._store.manifest(Tree.at(key).digest)
         return None
 
 
@@ -177,9 +192,6 @@ class JobOutput(TreeSupply):
         else:
             members = self._services.outputs.members(self._caller.tenant, self.parts)
             copies.bring_members(site, self.tree, self._chosen(members), delivery.progress)
-
-    def _base(self, delivery: Delivery) -> None:
-        return None
 
     def _own_sources(self) -> Iterator[Source]:
         if self._is_stored:

@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from shlex import join
 from threading import Thread
 from typing import Any
 
@@ -24,10 +25,12 @@ from skerry.control.origins import Origins
 from skerry.control.schema.files import trees
 from skerry.control.services import Services
 from skerry.control.staging import Staging
+from skerry.control.stock import MADE_THERE
+from skerry.engines.images import _folder as folder_of_image
 from skerry.model.accounts import Caller
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.sources import scheme_of
-from skerry.sites.site import Site
+from skerry.sites.site import LONG_PATIENCE, Site
 
 log = logging.getLogger(__name__)
 View = dict[str, Any]
@@ -49,6 +52,7 @@ class Upkeep:
         for driver in drivers:
             try:
                 freed[driver.name] = self._clear(driver, time.time() - idle_for)
+                freed[driver.name] += self._clear_made(driver, idle_for)
             except SkerryError as error:
                 notes.append(f"cannot clean {driver.name}: {error}")
         in_store = 0
@@ -125,6 +129,37 @@ class Upkeep:
             self._loop.call(lambda: stock.leaving.difference_update((cluster, k) for k in unknown))
         return sum(copy.size for copy in gone.values())
 
+    def _clear_made(self, driver: Driver, idle_for: float) -> int:
+        """Prepared folders and image files. Another server with this root may use the same ones,
+        so the site's own record of their last use must agree.
+        """
+        stock, cluster, before = self._stock, driver.name, time.time() - idle_for
+
+        def choose() -> dict[str, str]:
+            busy = self._staging.eviction.needed(cluster)
+            busy.update(key for _, key in self._staging.transfers)
+            made = {
+                (there, key): folder_of_image(copy.handle) if copy.handle else key
+                for there in stock.neighbours(cluster)
+                for key, copy in stock.copies[there].items()
+                if key.startswith(MADE_THERE)
+            }
+            kept = {made[at] for at in made if at[1] in busy or stock.used_at(*at) >= before}
+            old = {key: one for (there, key), one in made.items() if there == cluster}
+            old = {key: folder for key, folder in old.items() if folder not in kept}
+            for key in old:
+                stock.drop(cluster, key)
+                stock.leaving.add((cluster, key))
+            return old
+
+        old, freed = self._loop.call(choose), 0
+        try:
+            for site in driver.present_sites() if old else ():
+                freed += _remove_idle(site, set(old.values()), idle_for)
+        finally:
+            self._loop.call(lambda: stock.leaving.difference_update((cluster, k) for k in old))
+        return freed
+
     def _found_at(self, site: Site) -> Iterator[Tree]:
         """Ours alone, whole or begun. A dead server, or a removed cluster's entry, leaves some."""
         owner = self._catalogue.installation
@@ -148,6 +183,17 @@ class Upkeep:
                 mark.touch()
             except Exception:
                 log.exception("cannot remove unused files")  # the next round tries again
+
+
+def _remove_idle(site: Site, folders: Collection[str], idle_for: float) -> int:
+    """Returns the bytes freed."""
+    idle = f"-mmin +{idle_for // 60:.0f}" if idle_for >= 60 else ""
+    found = f"find {join(folders)} -prune {idle} -exec du -sk {{}} + 2>/dev/null; true"
+    lines = (line.partition("\t") for line in site.run(found, LONG_PATIENCE).splitlines())
+    sizes = {one: int(size) for size, _, one in lines if one in folders and size.isdecimal()}
+    if sizes:
+        site.remove(*(f"{folder}.done" for folder in sizes), *sizes)
+    return 1024 * sum(sizes.values())
 
 
 def _check_place(place: PeerSource) -> str:

@@ -8,14 +8,14 @@ from itertools import chain
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Body, Query, Request
+from pydantic import StringConstraints
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
 from skerry.artifacts.archive import CHUNK, HardLink, read_archive, write_archive
-from skerry.artifacts.manifest import Manifest
-from skerry.artifacts.unpack import matching
+from skerry.artifacts.manifest import DIGEST, Manifest
 from skerry.control.catalogue import GRACE
 from skerry.control.records import Output
 from skerry.model.errors import InvalidError, NotFoundError, SkerryError
@@ -28,6 +28,8 @@ from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
 UPLOADS = ("/v1/trees", "/v1/packs")  # their bodies may be larger than other requests'
+
+Digest = Annotated[str, StringConstraints(pattern=f"^{DIGEST.pattern}$")]
 
 
 @router.get("/trees/{digest}")
@@ -66,6 +68,12 @@ def finish_tree(call: Asked, digest: str) -> Json:
     return Json({"missing": store.review(store.manifest(digest), facts.origin)})
 
 
+@router.post("/missing")
+def missing(call: Asked, digests: Annotated[list[Digest], Body(embed=True)]) -> Json:
+    """Which of these files the store lacks."""
+    return Json({"missing": call.services.catalogue.store(call.caller.tenant).lacking(digests)})
+
+
 @router.post("/packs")
 async def add_pack(call: Asked, request: Request) -> Json:
     """The body is a tar stream. Its files are stored under the digests that they really have."""
@@ -93,8 +101,7 @@ def output(
     parts = outputs.parts(row.id, replica, _live_outputs(call, row.id))
     if not parts and not State(row.state).is_final:
         raise SkerryError(f"job {row.id} is {row.state}, and has no output yet")
-    members = outputs.members(call.caller.tenant, parts, is_live=True)
-    chunks = write_archive(matching(members, include) if include else members)
+    chunks = write_archive(outputs.members(call.caller.tenant, parts, True, include or ()))
     first = next(chunks)  # a failure so far can still be told as one
     size = 0 if include else sum(part.output.size for part in parts)
     return StreamingResponse(

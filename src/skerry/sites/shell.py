@@ -6,6 +6,7 @@ show on no command line.
 """
 
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from shlex import quote
@@ -25,6 +26,12 @@ printf '%s %s %s%s' {mark} "$status" "$said" {mark}; }} 3>&1
 
 class ScriptError(SkerryError):
     """The site answered, and the script failed. The message is its standard error."""
+
+
+def printing(data: bytes) -> str:
+    """A command that prints these bytes. Any shell's quoting leaves it as it is."""
+    escaped = re.sub(rb"[^\w/. ]", lambda found: b"\\%03o" % ord(found[0]), data)
+    return f'printf "{escaped.decode()}"'
 
 
 class Shell:

@@ -12,11 +12,12 @@ from typing import TypeVar
 
 from skerry.model.errors import UnreachableError
 from skerry.sites.channel import Channel
-from skerry.sites.shell import ScriptError, Shell
+from skerry.sites.shell import ScriptError, Shell, printing
 
 PATIENCE = 30.0  # seconds of silence after which a short call's result is unknown
 LONG_PATIENCE = 3600.0  # for copying or listing a large tree, which prints nothing meanwhile
 MAX_REPLY = 64 * 1024**2
+MAX_INLINE = 48 * 1024  # more, and bash would take a round trip's time to read the script
 # sshd allows ten sessions on a connection. Transfers never take those that short calls need.
 SHORT_CALLS, TRANSFERS = 4, 4
 AT_ONCE = 32  # hosts
@@ -56,7 +57,10 @@ class Site(ABC):
         """The script's output. Raises `ScriptError` if it fails, `UnreachableError` if unknown."""
         return os.fsdecode(_whole(self._call(self._short_calls, script, None, patience)))
 
-    def feed(self, script: str, chunks: Iterable[bytes]) -> str:
+    def feed(self, script: str, chunks: Iterable[bytes], about: int | None = None) -> str:
+        """If they are known to be `about` so few bytes, they go in the script's own round trip."""
+        if about is not None and about <= MAX_INLINE:
+            return self.run(f"{printing(b''.join(chunks))} | (\n{script}\n)", LONG_PATIENCE)
         return os.fsdecode(_whole(self._call(self._transfers, script, chunks, LONG_PATIENCE)))
 
     def stream(self, script: str) -> Iterator[bytes]:

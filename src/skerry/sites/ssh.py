@@ -17,6 +17,7 @@ from shlex import join, quote
 from skerry.home import Home
 from skerry.model.errors import NeedsLoginError, UnreachableError
 from skerry.sites.channel import Channel, ProcessChannel
+from skerry.sites.shell import printing
 from skerry.sites.site import PATIENCE, Site
 
 REST = 2.0  # seconds for which a failure to connect answers every caller
@@ -60,8 +61,7 @@ class SshSite(Site):
     def terminal_command(self, script: str, tty: bool) -> list[str]:
         self._ensure_connection()
         # The login shell may be csh or fish, which quote differently: it sees only octal escapes.
-        escaped = re.sub(rb"[^\w/. ]", lambda c: b"\\%03o" % ord(c[0]), os.fsencode(script))
-        remote = "exec sh -c " + quote(f'eval "$(printf "{escaped.decode()}")"')
+        remote = "exec sh -c " + quote(f'eval "$({printing(os.fsencode(script))})"')
         return self._command(_SESSION, "-t" if tty else "-T", remote=remote)
 
     def login_command(self) -> list[str] | None:
@@ -69,14 +69,23 @@ class SshSite(Site):
         if self._is_connected():
             return None
         self._socket.unlink(missing_ok=True)
-        opening = join(self._command(_ATTENDED, "-MNf"))
+        opening = join(self._opening(_ATTENDED))
         return ["/bin/sh", "-c", f"{opening} && rm -f {quote(str(self._refusal))}"]
 
     def public_name(self) -> tuple[str, str, str]:
         """The user, host and port behind the alias, which means nothing on another machine."""
-        done = subprocess.run(self._command((), "-G"), capture_output=True, text=True)
-        settings = dict(line.partition(" ")[::2] for line in done.stdout.splitlines())
+        settings = self._settings()
         return settings.get("user", ""), settings.get("hostname", ""), settings.get("port", "22")
+
+    def _settings(self) -> dict[str, str]:
+        done = subprocess.run(self._command((), "-G"), capture_output=True, text=True)
+        return dict(line.partition(" ")[::2] for line in done.stdout.splitlines())
+
+    def _opening(self, options: tuple[str, ...]) -> list[str]:
+        """Of the ciphers that the user allows, AES-GCM comes first: processors have it built in."""
+        allowed = self._settings().get("ciphers", "").split(",")
+        ciphers = ",".join(sorted(allowed, key=lambda cipher: "-gcm@" not in cipher))
+        return self._command((*options, f"Ciphers={ciphers}") if ciphers else options, "-MNf")
 
     def _ensure_connection(self) -> None:
         with self._connecting:
@@ -102,7 +111,7 @@ class SshSite(Site):
         with tempfile.TemporaryFile() as said:  # a pipe would stay open in the background
             try:
                 status = subprocess.call(
-                    self._command(_UNATTENDED, "-MNf"),
+                    self._opening(_UNATTENDED),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=said,
