@@ -202,6 +202,16 @@ ascend | 1     3         | 0000:9B:00.0 | 0         0    / 0          2900 / 655
         (NVIDIA, Devices("nvidia", "A100-SXM4-80GB", (0, 1, 2)), (0,)),
         (ROCM, Devices("amd", "AMD Instinct MI300X", (0, 1)), (1,)),
         ("hygon HCU[0]\t\t: Card Series:\t\t K100_AI", Devices("hygon", "K100_AI", (0,)), (0,)),
+        (
+            "amd GPU[0]\t: Card Series: \tN/A\namd GPU[0]\t: GFX Version: \tgfx90a",
+            Devices("amd", "gfx90a", (0,)),
+            (0,),
+        ),
+        (
+            TWO_CHIPS_A_CARD.replace("1     3", "1     2"),
+            Devices("ascend", "Ascend910", (2,)),
+            (2,),
+        ),
         (ASCEND, Devices("ascend", "Ascend910B3", (0, 1, 2, 3)), (0,)),
         (TWO_CHIPS_A_CARD, Devices("ascend", "Ascend910", (2, 3)), (2, 3)),
     ],

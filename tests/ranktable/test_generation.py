@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -165,3 +166,25 @@ def test_the_package_needs_only_the_standard_library():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}
     assert {name for name in foreign if not name.startswith("skerry.ranktable")} == {"skerry"}
+
+
+def test_a_super_pods_number_that_cannot_be_read_is_not_taken_for_none():
+    device = {"device_id": "3", "device_ip": "10.1.1.1", "super_device_id": "7"}
+    facts = json.dumps({"server_id": "a", "super_pod_id": 0.0, "devices": [device]})
+    with pytest.raises(RankTableError, match=r"0\.0 where a whole number should be"):
+        generate([Node(None, None, facts)])
+
+
+@given(st.data())
+def test_damaged_facts_give_a_valid_table_or_a_refusal(data):
+    device = {"device_id": "3", "device_ip": "10.1.1.1", "super_device_id": "7"}
+    own = json.dumps({"server_id": "a", "super_pod_id": 0, "devices": [device]})
+    pod = {"metadata": {"annotations": {ANNOTATIONS[0]: own, "hccl/rankIndex": "0"}}}
+    facts = data.draw(st.sampled_from([hccn_conf(1), own, json.dumps({"items": [pod]})]))
+    junk = st.text(max_size=4) | st.sampled_from(["null", "[]", "{}", "-1", "1e9", "9" * 5000])
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(facts)))
+        facts = facts[:at] + data.draw(junk) + facts[at + data.draw(st.integers(0, 12)) :]
+    with suppress(RankTableError):
+        text = generate([Node(data.draw(st.sampled_from([None, "a"])), None, facts)])
+        assert validate(text, for_hccl=True).verdict == "valid"

@@ -216,6 +216,11 @@ def test_a_file_that_cannot_be_loaded(content, cause):
     assert cause in fault.message
 
 
+@pytest.mark.parametrize("text", ['{"a": [1,\n]}', '{"a": 1,}', "// a note\n{}"])
+def test_what_only_a_lenient_parser_takes_is_named(text):
+    assert "no comments, and no comma after" in validate(text).faults[0].message
+
+
 def test_a_byte_order_mark_and_windows_line_ends_change_nothing():
     text = json.dumps(hccl(), indent=2)
     assert validate(text.replace("\n", "\r\n").encode("utf-8-sig")) == validate(text)

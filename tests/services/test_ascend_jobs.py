@@ -46,3 +46,14 @@ def test_with_no_addresses_the_script_never_starts(skerry):
     assert 'of "n1" has no address' in done.stderr
     (cluster,) = skerry.client.clusters
     assert cluster["free"] == cluster["total"]
+
+
+def test_a_host_with_some_of_the_npus_counts_them_from_0_but_not_in_the_table(skerry):
+    rows = "".join(f"| {n} 910B3 | OK | 90 |\n| 0 | 0000:C{n}:00.0 | 0 / 65536 |\n" for n in (4, 6))
+    tool = skerry.write("bin/npu-smi", f"#!/bin/sh\necho '{rows}'")
+    tool.chmod(0o755)
+    skerry.env["PATH"] = f"{tool.parent}:{skerry.env['PATH']}"
+    conf = str(skerry.write("hccn.conf", hccn_conf(0)))
+    skerry.add_clusters({"name": "container", "type": "local", "hccn_conf": conf})
+    said, devices = table_of(skerry, npus(2, 1))
+    assert said == ["0,1 2 2 2 0"] and [device[1] for device in devices] == ["4", "6"]

@@ -1,5 +1,6 @@
 """How the `skerry rank-table` commands take their files, and give back tables and errors."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ class RankTableCommands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         from skerry.ranktable import RankTableError
 
+        gc.disable()  # a table has no cycles, and each collection would walk all of it
         try:
             return super().invoke(ctx)
         except RankTableError as error:
@@ -28,6 +30,9 @@ class RankTableCommands(click.Group):
             if error.filename is None:
                 raise
             raise InvalidError(f"{error.filename}: {error.strerror}") from None
+        finally:
+            gc.freeze()  # or the collections at exit would
+            gc.enable()
 
 
 def name_of(file: str) -> str:

@@ -26,7 +26,7 @@ from skerry.control.schema.files import trees
 from skerry.control.services import Services
 from skerry.control.staging import Staging
 from skerry.control.stock import MADE_THERE
-from skerry.engines.images import _folder as folder_of_image
+from skerry.engines.images import folder_of_image
 from skerry.model.accounts import Caller
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.sources import scheme_of

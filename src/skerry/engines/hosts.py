@@ -1,16 +1,17 @@
 """Hosts with no scheduler of their own, where Skerry picks the nodes and the devices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from shlex import join
 
 from skerry.engines import processes, wrapper
+from skerry.engines.discovery import Host
 from skerry.engines.engine import Engine, Launch, Poll
 from skerry.engines.images import Images
 from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
-from skerry.model.room import Slot
+from skerry.model.room import Node, Slot
 from skerry.sites.site import AT_ONCE, Site, try_each
 
 # A job sees the devices that it was given and no others. Some vendors' libraries read one
@@ -22,6 +23,14 @@ class HostsEngine(Engine):
     def __init__(self, cluster: Cluster, wake: Callable[[bool], None]) -> None:
         super().__init__(cluster, wake)
         self.images = Images(cluster)
+        self._declared = {node.name: node for node in cluster.nodes}
+        self._npus: dict[str, list[int]] = {}  # the physical ids that each host last showed
+
+    def _node(self, host: Host, name: str) -> Node:
+        if name in self._declared:
+            return host.declared(self._declared[name])
+        self._npus[name] = sorted(one.index for one in host.gpus if one.vendor == "ascend")
+        return host.discovered(name)
 
     def _known(self, launch: Launch) -> str:
         """Settings that spare the wrapper a search."""
@@ -31,7 +40,7 @@ class HostsEngine(Engine):
         processes.start(site, name, rank)
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
-        settings = self._known(launch) + _device_settings(launch.slots)
+        settings = self._known(launch) + _device_settings(launch.slots, self._npus)
 
         def start_at(site: Site) -> None:
             with site.together():
@@ -74,14 +83,20 @@ def at_each(sites: Sequence[Site], action: Callable[[Site], object]) -> None:
             result.result()
 
 
-def _device_settings(slots: Sequence[Slot]) -> str:
+def _device_settings(slots: Sequence[Slot], npus: Mapping[str, list[int]]) -> str:
     if not slots[0].devices:
         return NO_DEVICES
-    variable = VENDORS[slots[0].devices.vendor].visible_devices
-    cases = "".join(
-        f"{rank}) devices={','.join(map(str, slot.devices.ids))} ;; "
-        for rank, slot in enumerate(slots)
-        if slot.devices
-    )
+    vendor, cases = VENDORS[slots[0].devices.vendor], ""
+    for rank, slot in enumerate(slots):
+        ids = slot.devices.ids if slot.devices else ()
+        # Ascend's variable counts a host's NPUs from 0, though a container may hold 4 and 5 alone.
+        there = npus.get(slot.node, []) if vendor.name == "ascend" else []
+        numbers = [there.index(one) if one in there else one for one in ids]
+        cases += f"{rank}) devices={_listed(ids)} {vendor.visible_devices}={_listed(numbers)} ;; "
     # nvidia-smi numbers GPUs by their bus, and CUDA by their speed unless it is told.
-    return f"case $rank in {cases}esac\nexport {variable}=$devices CUDA_DEVICE_ORDER=PCI_BUS_ID\n"
+    exported = f"{vendor.visible_devices} CUDA_DEVICE_ORDER=PCI_BUS_ID"
+    return f"case $rank in {cases}esac\nexport {exported}\n"
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    return ",".join(map(str, numbers))

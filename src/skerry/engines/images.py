@@ -56,7 +56,8 @@ class Images:
     def has(self, site: Site, reference: str) -> bool:
         runtime = self._needed_runtime(site)
         if self._keeps_a_file(runtime):
-            return site.sizes([f"{_folder(reference)}/image"]) != [0]
+            folder = folder_of_image(reference)  # its date tells `data gc` of the last use
+            return bool(site.run(f"[ ! -s {folder}/image ] || {{ touch -c {folder}; echo yes; }}"))
         inspect = join([runtime.program, "image", "inspect", reference])
         script = f"! {inspect} >/dev/null 2>&1 || echo yes"
         return bool(site.run(after_init(self._cluster.init, script)))
@@ -67,7 +68,7 @@ class Images:
         if image.digest and self.has(site, reference):
             return
         is_plain = image.registry == self._cluster.plain_registry
-        program, name, folder = quote(runtime.program), quote(reference), _folder(reference)
+        program, name, folder = quote(runtime.program), quote(reference), folder_of_image(reference)
         if runtime.family == "apptainer":
             script = (
                 f'{program} --quiet pull{" --no-https" * is_plain} "$draft/image" docker://{name}'
@@ -90,7 +91,7 @@ class Images:
             return wrapper.write(site, launch, self._cluster, settings, more=more)
         runtime, image = self._needed_runtime(site), launch.image or launch.job.image
         if self._keeps_a_file(runtime):
-            image = f"{site.root}/{_folder(image)}/image"
+            image = f"{site.root}/{folder_of_image(image)}/image"
         variables = {name: value for name, value in launch.variables.items() if name != "PATH"}
         return wrapper.write(
             site,
@@ -111,6 +112,6 @@ class Images:
         raise RefusedError(f"{site.name} has no apptainer, podman or docker to run images with")
 
 
-def _folder(reference: str) -> str:
+def folder_of_image(reference: str) -> str:
     name = Reference.parse(reference).digest or reference
     return f"images/{hashlib.sha256(name.encode()).hexdigest()[:32]}"

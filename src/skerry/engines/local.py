@@ -38,8 +38,7 @@ class LocalEngine(HostsEngine):
 
     def survey(self) -> Survey:
         host = discovery.Host.at(self._site, with_devices=not self.cluster.nodes)
-        declared = tuple(map(host.declared, self.cluster.nodes))
-        nodes = declared or (host.discovered(socket.gethostname()),)
+        nodes = tuple(self._node(host, name) for name in self._declared or [socket.gethostname()])
         runtime = self.images.runtime_name(self._site)
         return Survey(
             nodes, image_runtime=runtime, free_disk=host.room.disk, is_static=not host.gpus

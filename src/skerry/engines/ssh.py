@@ -23,7 +23,6 @@ class SshEngine(HostsEngine):
             host: SshSite(host, cluster.root_at(host), host, cluster.ssh_config, cluster.name)
             for host in cluster.host_names
         }
-        self._declared = {node.name: node for node in cluster.nodes}
         self._askers = ThreadPoolExecutor(len(self._sites), "survey")
         self._asked: dict[str, Future[discovery.Host]] = {}
         self._errors: dict[str, SkerryError] = {}
@@ -42,10 +41,7 @@ class SshEngine(HostsEngine):
         hosts = self._ask_hosts()
         if not hosts:
             raise max(self._errors.values(), key=lambda error: isinstance(error, NeedsLoginError))
-        nodes = tuple(
-            host.declared(self._declared[name]) if name in self._declared else host.discovered(name)
-            for name, host in hosts.items()
-        )
+        nodes = tuple(self._node(host, name) for name, host in hosts.items())
         runtimes = {self.images.runtime_name(self._sites[name]) for name in hosts}
         return Survey(
             nodes,

@@ -33,12 +33,14 @@ class Device:
 
 def parse(said: Mapping[str, Sequence[str]]) -> tuple[Device, ...]:
     """`said` has the script's lines by their first word."""
-    return (
+    found = (
         *_nvidia(said.get("nvidia", ()), said.get("computing", ())),
         *_rocm("amd", said.get("amd", ())),
         *_rocm("hygon", said.get("hygon", ())),
         *_ascend(said.get("ascend", ())),
     )
+    # A container that holds one die of an Ascend card shows it twice.
+    return tuple({(device.vendor, device.index): device for device in found}.values())
 
 
 def _nvidia(lines: Sequence[str], computing: Sequence[str]) -> Iterator[Device]:
@@ -57,7 +59,8 @@ def _rocm(vendor: str, lines: Sequence[str]) -> Iterator[Device]:
             facts.setdefault(int(fact[1]), {})[fact[2].strip().lower()] = fact[3].strip()
     for index, own in facts.items():
         used, total = own.get("vram total used memory", ""), own.get("vram total memory", "")
-        yield Device(vendor, index, own.get("card series", ""), _is_full(used, total))
+        model = own.get("card series", "").removeprefix("N/A") or own.get("gfx version", "")
+        yield Device(vendor, index, model, _is_full(used, total))
 
 
 def _ascend(lines: Sequence[str]) -> Iterator[Device]:

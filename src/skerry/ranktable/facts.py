@@ -78,7 +78,11 @@ def _annotation(document: object) -> Server:
 
 def _known_number(value: object) -> int | None:
     """The plug-in writes a negative number, or nothing, for what it does not know."""
-    return int(str(value)) if is_number(str(value)) else None
+    if is_number(text := "" if value is None else str(value)):
+        return int(text)
+    if text and not is_number(text.removeprefix("-")):
+        raise RankTableError(f"the annotation has {quoted(value)} where a whole number should be")
+    return None
 
 
 def _object(holder: object, key: str) -> dict[str, Any]:

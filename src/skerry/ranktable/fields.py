@@ -1,10 +1,12 @@
 """JSON as HCCL reads it. A wrong field is noted with its path, and reading goes on."""
 
 import json
+import re
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+from skerry.ranktable.collector import collector_paused
 from skerry.ranktable.faults import (
     CANNOT_LOAD,
     MISSING_FIELD,
@@ -17,6 +19,7 @@ from skerry.ranktable.faults import (
 from skerry.ranktable.model import UNREADABLE
 
 _MOST_DIGITS = 10  # HCCL keeps its numbers in 32 bits
+_LENIENT = re.compile(r"/[/*]|#|,?\s*[]}]")  # where what only lenient parsers take would fail
 
 
 class _ObjectWithRepeats(dict[str, Any]):
@@ -32,6 +35,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
 
 
+@collector_paused()
 def parse_json(content: str | bytes) -> Any:
     try:
         text = content.decode("utf-8-sig") if isinstance(content, bytes) else content
@@ -39,6 +43,8 @@ def parse_json(content: str | bytes) -> Any:
         return json.loads(text, object_pairs_hook=_build_object, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno}, column {error.colno}: {error.msg}"
+        if _LENIENT.match(error.doc, error.pos):
+            cause += "; JSON has no comments, and no comma after the last item"
         cause = cause if error.doc.strip() else "the file is empty"
     except UnicodeDecodeError:
         cause = "the file is not UTF-8 text; save it as UTF-8"
