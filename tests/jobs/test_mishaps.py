@@ -1,6 +1,7 @@
 """What goes wrong with one job, or for a moment, stops neither the others nor the server."""
 
 import asyncio
+import gc
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +13,9 @@ import sqlalchemy as sa
 
 from skerry import Job
 from skerry.control import events as ev
-from skerry.control.admission import Draft
 from skerry.control.control import Control
 from skerry.control.database import open_sqlite
+from skerry.control.drafts import Draft
 from skerry.control.records import JobRecord, Replica
 from skerry.model.cluster import Cluster
 from skerry.model.settings import ServerSettings
@@ -143,3 +144,19 @@ def test_a_tunnel_is_closed_when_its_client_leaves_before_the_reply():
 
     asyncio.run(open_tunnel(call, "1")({"type": "http"}, receive, send))
     assert closed.wait(30)
+
+
+def test_a_settled_job_leaves_memory_without_the_collector(control, monkeypatch, request):
+    def records():
+        return sum(type(one) is JobRecord and one.spec.name == "brief" for one in gc.get_objects())
+
+    monkeypatch.setattr("skerry.control.queue.LINGER", 0)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    control.start()
+    drafts = [Draft(Job(name="brief", run=f"exit {n % 2}", retries=1)) for n in range(60)]
+    ids = control.submit(control.services.owner, drafts, "k", {}, {}, "", True)
+    assert records() == 60
+    for job in ids:
+        control.release(job)
+    until(lambda: records() <= 20, 60)  # each idle thread still has the last one that it saw

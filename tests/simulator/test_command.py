@@ -44,7 +44,7 @@ def test_the_table_and_the_plot(simulate, trace, tmp_path):
         ("--sites 40,0", "'0' is not a size above 0"),
         ("--sites a=8,a=8", "a is named twice"),
         ("--sites a=12", "a=12 does not make whole nodes of 8"),
-        ("--sites a=800000000", "at most 100,000 can be simulated"),
+        ("--sites a=800000000", "at most 100,000 nodes"),
         ("--load 65", "give it as a fraction"),
         ("--load nan", "give it as a fraction"),
         ("--add north=8", "name one of the sites (site1, site2, site3, site4)"),

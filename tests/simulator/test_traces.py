@@ -1,6 +1,5 @@
 import gzip
 import json
-from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -91,6 +90,17 @@ def test_sacct_in_fixed_columns(write):
     assert read_trace(write(COLUMNS)).jobs == [TraceJob(0, 86401, 2, 4)]
 
 
+def test_the_advised_sacct_columns_give_true_run_times_when_the_clocks_go_back(write):
+    text = f"""{traces.SACCT.split()[-1].replace(",", "|")}
+7|a|u|t|2026-10-25T02:50:00|2026-10-25T02:10:00|00:20:00|30:00|cpu=2,gres/gpu=1
+8|a|u|t|2026-10-25T02:50:00|Unknown|00:25:00|30:00|cpu=2,gres/gpu=1
+9|a|u|t|2026-10-25T02:50:00|2026-10-25T02:55:00|00:00:00|30:00|
+"""
+    assert read_trace(write(text)) == Trace(
+        [TraceJob(0, 1200, 1, 2, None, "t", "u", "a", 0, 1800)], 2
+    )
+
+
 def test_our_own_history(write):
     job = TraceJob(0, 30, 2, 8, 2, "t", "u", "a", priority=-1)
     assert read_trace(write(HISTORY)) == Trace([job, job], skipped=1)
@@ -109,6 +119,7 @@ def test_our_own_history(write):
         (PHILLY.replace(",16,", ",1.5,"), ":2: num_gpus is '1.5'; it should be a whole number"),
         (PHILLY.replace("2017-10-09", "09/10/2017"), ":2: timestamp is '09/10/2017 07:01:55'"),
         (PHILLY.replace(",red", ""), ":3: 4 fields, but the header has 5"),
+        (PHILLY.replace(",blue", ',"blue'), ":2: check the quotes from here on"),
         (PHILLY.encode("utf-16"), ":1: this is not UTF-8"),
         ("timestamp,duration,num_gpus\n43017.29,5,1", "look like a spreadsheet's count of days"),
         (SWF + "4 170 0 5 1\n", ":6: 5 fields, but the format has 18"),
@@ -142,8 +153,13 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(write, monkeypatch):
     st.integers(0, 5),
     st.text('0123456789-.,:;|"e²\n\0 ', max_size=6),
 )
-def test_a_damaged_trace_is_read_or_refused_and_never_crashes(write, text, at, length, damage):
+def test_a_damaged_trace_is_replayed_or_refused(write, simulate, text, at, length, damage):
     at %= len(text)
-    with suppress(InvalidError):
-        jobs = read_trace(write(text[:at] + damage + text[at + length :])).jobs
-        assert all(job.run_time >= 0 and job.submitted_at >= 0 for job in jobs)
+    result = simulate(write(text[:at] + damage + text[at + length :]), "--sites", "a=8,b=16")
+    assert result.exit_code in (0, 2), result.exception
+    assert "nan" not in result.stdout and " -" not in result.stdout.replace(" - ", "")
+
+
+def test_sites_that_would_not_fit_in_memory_are_refused(write, simulate):
+    result = simulate(write(SWF), "--sites", "a=10240000", "--node-size", 1024)
+    assert (result.exit_code, "2,000,000 accelerators" in result.output) == (2, True)

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import sqlalchemy as sa
 
-from skerry.control.drafts import Draft as Draft
+from skerry.control.drafts import Draft
 from skerry.control.images import Pins
 from skerry.control.inputs import Inputs
 from skerry.control.packing import Packing

@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from skerry.control import events as ev
-from skerry.control.admission import Admission, Draft, secrets_of
+from skerry.control.admission import Admission, secrets_of
 from skerry.control.applies.applies import Applies
 from skerry.control.database import Database
+from skerry.control.drafts import Draft
 from skerry.control.driver import FRESH_ENOUGH, Driver
 from skerry.control.explanations import Explanations
 from skerry.control.intake import Intake
@@ -82,6 +83,7 @@ class Control:
         """The ids, once the jobs are committed. A repeat with the same key gets the same ids."""
         admission = Admission(self.services, caller, drafts)
         packings = admission.packings()
+        self.queue.placement.staging.weigh(packings)
         self.fleet.refresh(FRESH_ENOUGH)
         self.loop.call(partial(admission.divide, self.scheduler, packings, is_held))
         for draft, job in zip(drafts, admission.jobs, strict=True):
@@ -130,7 +132,7 @@ class Control:
                 self.services.vault.seal(secrets_of(Draft(job.spec), secrets)) for job in jobs
             ]
             for job, job_secrets in zip(jobs, sealed, strict=True):
-                job.secrets = job_secrets
+                self.queue.jobs[job.id], job.secrets = job, job_secrets
                 if workdir := code.get(job.work_folder or ""):
                     job.spec = job.spec.model_copy(update={"workdir": workdir})
                     self.services.ledger.respecify(job)

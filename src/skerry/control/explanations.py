@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from skerry.control.admission import Admission, Draft
+from skerry.control.admission import Admission
+from skerry.control.drafts import Draft
 from skerry.control.driver import FRESH_ENOUGH
 from skerry.control.packing import Packing
 from skerry.control.queue import Queue
@@ -27,6 +28,7 @@ class Explanations:
     ) -> list[View]:
         admission = Admission(self._services, caller, drafts, unsent)
         packings = admission.packings()
+        self._queue.placement.staging.weigh(packings)
         self._fleet.refresh(FRESH_ENOUGH, patience=10)
         return self._loop.call(lambda: list(map(self._explained, admission.jobs, packings)))
 

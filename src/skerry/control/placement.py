@@ -10,7 +10,8 @@ from skerry.control.driver import Driver
 from skerry.control.packing import Packing
 from skerry.control.records import Instance, Stop, Submission
 from skerry.control.services import Services
-from skerry.control.staging import Copy, Staging
+from skerry.control.staging import Staging
+from skerry.control.stock import Copy
 from skerry.control.supplies import Supply
 from skerry.engines.engine import needs_rank_table
 from skerry.model.job import Job

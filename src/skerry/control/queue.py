@@ -20,6 +20,7 @@ from skerry.control.serving.supervisor import Supervisor
 from skerry.model.states import State
 
 log = logging.getLogger(__name__)
+LINGER = 10.0  # seconds for which a settled job's record stays whole, for those who still read it
 
 
 @dataclass(slots=True)
@@ -36,7 +37,6 @@ class _Progress:
 class Queue:
     def __init__(self, services: Services, on_commit: Callable[[Collection[int]], None]) -> None:
         self.jobs: dict[int, JobRecord] = {}  # until they are settled
-        self.num_settled = 0
         self.placement = Placement(services, self.tell, self.packing_of)
         self._services, self._on_commit = services, on_commit
         self._dispatch = Dispatch(services, self.placement.staging, self._luggage_of, self.tell)
@@ -127,13 +127,15 @@ class Queue:
                 if job.id in self._dependents:  # only now can they read of its output
                     self._services.loop.post(partial(self._release_dependents, job, job.state))
             if not job.unsettled and self.jobs.pop(job.id, None):
-                self.num_settled += 1
+                self._services.loop.later(LINGER, job.instances.clear)  # see server/garbage.py
         self._on_commit([job.id for job in jobs])
 
     # --- One event
 
     def _apply(self, instance: Instance, event: ev.Event) -> None:
         job, now = instance.job, time.time()
+        if self.jobs.get(job.id) is not job:
+            return  # late news of a settled job, which a retry may have given a new record
         was_final, attempt = instance.state.is_final, instance.open_attempt
         job.count(instance, -1)
         try:

@@ -173,6 +173,4 @@ class Explanation:
     cluster: str | None  # the likely choice
     reason: str  # why there, or why the job waits
     verdicts: tuple[Verdict, ...]  # every cluster, the best first
-    replicas: Mapping[str, int] = field(
-        default_factory=dict
-    )  # by cluster, where a rule divides them
+    replicas: Mapping[str, int] = field(default_factory=dict)  # by cluster, if a rule divides them

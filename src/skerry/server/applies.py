@@ -3,15 +3,13 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from skerry.control.applies.applies import Order
-from skerry.model.documents import describe_faults
-from skerry.model.errors import InvalidError
 from skerry.model.fields import Name, Text
 from skerry.model.job import Placement
 from skerry.model.manifests import MAX_OBJECTS, read_manifests
-from skerry.server.context import Asked
+from skerry.server.context import Asked, validated
 from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
@@ -33,10 +31,7 @@ class Manifests(BaseModel):
 def apply(call: Asked, name: Name, given: Manifests) -> Json:
     """Bring the clusters to these manifests, and remove what the last ones had besides."""
     manifests = read_manifests([(file.name, file.text) for file in given.files])
-    try:
-        placement = Placement.model_validate(given.placement) if given.placement else None
-    except ValidationError as error:
-        raise InvalidError(describe_faults(error.errors())) from None
+    placement = validated(Placement, given.placement) if given.placement else None
     order = Order(name, manifests, placement, given.origin, given.dry_run)
     return Json(call.control.applies.apply(call.caller, order))
 

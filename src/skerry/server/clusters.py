@@ -6,14 +6,14 @@ from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from skerry.control.driver import FRESH_ENOUGH, Driver
 from skerry.model.cluster import Cluster
-from skerry.model.documents import describe_faults, parse_file
+from skerry.model.documents import parse_file
 from skerry.model.errors import InvalidError
 from skerry.model.room import Room
-from skerry.server.context import Asked, Call
+from skerry.server.context import Asked, Call, validated
 from skerry.server.replies import Json
 
 SURVEY_PATIENCE = 30.0
@@ -48,7 +48,8 @@ def listing(call: Asked) -> Json:
 @router.put("/clusters")
 def put(call: Asked, entries: list[dict[str, Any]]) -> Json:
     """Add them, or change those of the same names."""
-    clusters = list({cluster.name: cluster for cluster in map(_validated, entries)}.values())
+    given = [validated(Cluster, entry) for entry in entries]
+    clusters = list({cluster.name: cluster for cluster in given}.values())
     call.note(", ".join(cluster.name for cluster in clusters))
     call.control.put_clusters(clusters)
     return Json(_views(call, [call.control.fleet[cluster.name] for cluster in clusters]))
@@ -98,7 +99,7 @@ def logins(call: Asked, entry: dict[str, Any]) -> Json:
     """By host, the command that signs in to it from a terminal on the server's machine."""
     from skerry.sites.ssh import SshSite
 
-    cluster = _validated(entry)
+    cluster = validated(Cluster, entry)
     hosts = [cluster.ssh] if cluster.ssh else cluster.host_names
     if not hosts:
         raise InvalidError(f"{cluster.name} is not reached over ssh, so it needs no login")
@@ -111,17 +112,10 @@ def suggest(call: Asked, entry: dict[str, Any]) -> Json:
     """The entry that suits the hosts of an ssh cluster's entry."""
     from skerry.engines.suggestion import suggested_entry
 
-    cluster = _validated(entry)
+    cluster = validated(Cluster, entry)
     if cluster.type != "ssh":
         raise InvalidError("give the entry of an ssh cluster")
     return Json(suggested_entry(cluster))
-
-
-def _validated(entry: dict[str, Any]) -> Cluster:
-    try:
-        return Cluster.model_validate(entry)
-    except ValidationError as error:
-        raise InvalidError(describe_faults(error.errors())) from None
 
 
 def _views(call: Call, drivers: Iterable[Driver]) -> list[dict[str, Any]]:

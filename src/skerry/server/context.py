@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import sqlalchemy as sa
 from fastapi import Depends, Request
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
@@ -16,9 +17,12 @@ from skerry.control.control import Control
 from skerry.control.services import Services
 from skerry.home import Home, installed_version
 from skerry.model.accounts import Caller, Role
-from skerry.model.errors import ForbiddenError
+from skerry.model.documents import describe_faults
+from skerry.model.errors import ForbiddenError, InvalidError
 from skerry.server.bell import Bell
 from skerry.server.rules import Rule, rule_for
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass
@@ -103,6 +107,13 @@ async def admit(request: Request) -> Call:
     call.rule = rule = rule_for(request.method, request.scope["route"].path)
     call.require(rule.role, rule.deed or "do that")
     return call
+
+
+def validated(model: type[Model], given: object) -> Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InvalidError(describe_faults(error.errors())) from None
 
 
 Asked = Annotated[Call, Depends(admit)]

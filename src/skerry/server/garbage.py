@@ -1,18 +1,15 @@
-"""When Python's collector may scan the whole heap: with 100,000 jobs that stops us for seconds.
+"""Keeps Python's collector from scanning a large heap.
 
-Left to itself it scans whenever the heap has grown, and a queue that grows makes no garbage.
+With 100,000 jobs a full scan stops every thread for seconds, and a standby takes that for a death.
+It would find little: the queue takes a settled job's record apart, so that it needs no collector.
 """
 
 import gc
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 
-from skerry.control.queue import Queue
-
+MANY_JOBS = 20_000
 NEVER = 2**30
-FEWEST_JOBS = 2000  # whose records are worth a scan
-LONGEST_REST = 86400.0  # for what little garbage is not of jobs
 
 
 @contextmanager
@@ -22,19 +19,8 @@ def loading() -> Iterator[None]:
     yield
     gc.freeze()
     gc.unfreeze()
-    gc.set_threshold(10_000, 10, NEVER)
     gc.enable()
 
 
-class Collector:
-    def __init__(self, queue: Queue) -> None:
-        self._queue = queue
-        self._settled, self._scanned_at = 0, time.monotonic()
-
-    def scan_if_due(self) -> None:
-        """Once it would free as many jobs as it has to pass over."""
-        queue, now = self._queue, time.monotonic()
-        is_worth_it = queue.num_settled - self._settled >= max(len(queue.jobs), FEWEST_JOBS)
-        if is_worth_it or now - self._scanned_at > LONGEST_REST:
-            self._settled, self._scanned_at = queue.num_settled, now
-            gc.collect()
+def adjust_to(jobs: Sized) -> None:
+    gc.set_threshold(10_000, 10, 50 if len(jobs) < MANY_JOBS else NEVER)

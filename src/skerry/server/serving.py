@@ -90,7 +90,7 @@ def begin(context: Context) -> None:
         repeat("webhook", 0.5, partial(webhook.deliver, database, settings.webhook))
     with garbage.loading():
         context.control.start()
-    repeat("garbage", 10, garbage.Collector(context.control.queue).scan_if_due)
+    repeat("garbage", 5, partial(garbage.adjust_to, context.control.queue.jobs))
     if ages := list(filter(None, (settings.keep_jobs, settings.keep_logs, settings.keep_audit))):
         from skerry.control.retention import sweep
 

@@ -4,16 +4,15 @@ from collections.abc import Collection
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from skerry.control.admission import Draft
-from skerry.model.documents import describe_faults, parse_file
-from skerry.model.errors import InvalidError
+from skerry.control.drafts import Draft
+from skerry.model.documents import parse_file
 from skerry.model.fields import Text, plain_key
 from skerry.model.job import Job
 from skerry.model.limits import MAX_JOBS_PER_SUBMIT
 from skerry.model.yaml_text import Mapping
-from skerry.server.context import Asked
+from skerry.server.context import Asked, validated
 from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
@@ -39,13 +38,9 @@ class Question(BaseModel):
     unsent: dict[str, Annotated[int, Field(ge=0, lt=2**62)]] = {}
 
     def drafts(self) -> list[Draft]:
-        try:
-            return [
-                Draft(Job.model_validate(j.spec), j.filename, j.lines, j.work_folder)
-                for j in self.jobs
-            ]
-        except ValidationError as error:
-            raise InvalidError(describe_faults(error.errors())) from None
+        return [
+            Draft(validated(Job, j.spec), j.filename, j.lines, j.work_folder) for j in self.jobs
+        ]
 
 
 class Submit(Question):

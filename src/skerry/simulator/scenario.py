@@ -14,7 +14,7 @@ DATASETS_PER_TENANT = 40
 SMALLEST, LARGEST = 1e9, 2e12  # bytes
 CACHED_SHARE = 0.15  # of all bytes, at each site
 SLOWEST, FASTEST = 2e9 / 8, 10e9 / 8  # bytes a second
-MAX_NODES = 100_000
+MAX_NODES, MAX_ACCELERATORS = 100_000, 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +63,10 @@ def build(
 ) -> Scenario:
     """`added` nodes come after the homes are drawn, so that they change nothing else."""
     grown = {site: count + (added or {}).get(site, 0) for site, count in nodes.items()}
-    if (total := sum(grown.values())) > MAX_NODES:
+    if (total := sum(grown.values())) > min(MAX_NODES, MAX_ACCELERATORS // node_size):
         raise InvalidError(
-            f"that makes {total:,} nodes, and at most {MAX_NODES:,} can be simulated; "
-            "raise --node-size or --load"
+            f"that makes {total:,} nodes of {node_size}, and at most {MAX_NODES:,} nodes with "
+            f"{MAX_ACCELERATORS:,} accelerators can be simulated; change --node-size or --load"
         )
     if not with_data:
         return Scenario(trace, grown, node_size, [None] * len(trace.jobs), 0, {})

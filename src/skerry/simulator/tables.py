@@ -129,9 +129,12 @@ def _records(name: str, lines: list[str], header: int) -> Iterator[tuple[int, li
         delimiter=delimiter,
         quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
+        strict=True,  # or a quote that is never closed would swallow the rest of the file
     )
+    number = header + 1
     try:
         for record in reader:
-            yield header + reader.line_num, record
+            yield number, record
+            number = header + reader.line_num + 1
     except csv.Error as error:
-        raise InvalidError(f"{name}:{header + reader.line_num}: {error}") from None
+        raise InvalidError(f"{name}:{number}: check the quotes from here on: {error}") from None

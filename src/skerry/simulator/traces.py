@@ -21,7 +21,8 @@ from skerry.simulator.workload import Trace, TraceJob
 MAX_BYTES = 1024**3
 MAX_JOBS = 5_000_000
 SPREADSHEET_DAYS = 30_000, 60_000  # the years 1982 to 2064
-SACCT = "sacct -aXP -S START -o JobID,JobName,User,Account,Submit,Start,End,Timelimit,AllocTRES"
+# Start and End are in local time, so their difference is wrong when the clocks change.
+SACCT = "sacct -aXP -S START -o JobID,JobName,User,Account,Submit,End,Elapsed,Timelimit,AllocTRES"
 SWF_FIELDS = (
     *("job", "submit time", "wait time", "run time", "processors", "cpu time", "memory"),
     *("requested processors", "requested time", "requested memory", "status", "user", "group"),

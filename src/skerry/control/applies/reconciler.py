@@ -18,9 +18,7 @@ from skerry.model.errors import SkerryError, UnreachableError
 class Reconciler:
     def __init__(self, services: Services) -> None:
         self._database, self._fleet, self._vault = services.database, services.fleet, services.vault
-        self.away: dict[
-            str, str
-        ] = {}  # clusters that have work waiting, and why they do not answer
+        self.away: dict[str, str] = {}  # clusters with work waiting, and why they do not answer
         self._running: set[str] = set()
         self._due: set[str] = set()  # have records that no pass has read
         self._passing: set[str] = set()

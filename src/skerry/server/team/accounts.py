@@ -6,15 +6,14 @@ from math import inf
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from skerry.control.accounts import Token
 from skerry.control.control import Control
 from skerry.model.accounts import Caller, Role, Tenant
-from skerry.model.documents import describe_faults
 from skerry.model.errors import ForbiddenError, InvalidError, NotFoundError
 from skerry.model.fields import Duration, Name, Text
-from skerry.server.context import Asked, Call
+from skerry.server.context import Asked, Call, validated
 from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
@@ -54,10 +53,7 @@ def set_tenant(call: Asked, name: Name, changes: dict[str, Any]) -> Json:
     accounts = call.services.accounts
     if twins := [one for one in accounts.tenants if one != name and one.lower() == name.lower()]:
         raise InvalidError(f"{name!r} differs from the tenant {twins[0]!r} in case alone")
-    try:
-        tenant = Tenant.model_validate(accounts.tenants.get(name, Tenant()).model_dump() | changes)
-    except ValidationError as error:
-        raise InvalidError(describe_faults(error.errors())) from None
+    tenant = validated(Tenant, accounts.tenants.get(name, Tenant()).model_dump() | changes)
     call.note(tenant.model_dump_json())
     accounts.put_tenant(name, tenant)
     call.control.loop.call(partial(tell_scheduler, call.control, name))

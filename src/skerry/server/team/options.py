@@ -25,9 +25,8 @@ class Options:
 
     def listen(self) -> socket.socket:
         try:
-            family, *_, address = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[
-                0
-            ]
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+            family, *_, address = found[0]
             is_private = ipaddress.ip_address(address[0]).is_loopback
             if not (is_private or self.tls_cert or self.behind_proxy):
                 raise InvalidError(
