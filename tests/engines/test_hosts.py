@@ -124,3 +124,23 @@ def test_check_says_what_to_mend(skerry, slurm):
     said = skerry.run({"run": "true"}, "--on", "hpc", code=127)
     assert "the cluster's init failed" in said.stdout
     slurm.await_clean()
+
+
+@pytest.mark.parametrize(
+    ("complaint", "code", "said"),
+    [
+        ("fatal: Could not establish a configuration source", 0, "type: ssh"),
+        ("Unable to contact slurm controller", 1, "it has Slurm, which does not answer"),
+    ],
+)
+def test_a_host_with_slurms_commands_and_no_answer_from_them(
+    skerry, own_slurm, complaint, code, said
+):
+    sinfo = f"echo 'sinfo: {complaint}' >&2; exit 1"
+    shim = (
+        f'mount -t tmpfs none /usr/local/bin; cd /usr/local/bin; echo "{sinfo}" >sinfo; chmod +x *'
+    )
+    own_slurm.lab.on("n2", shim)
+    access = "--ssh", "n2", "--ssh-config", own_slurm.ssh_config
+    done = skerry("clusters", "add", *access, "--dry-run", code=code)
+    assert said in done.stdout + done.stderr

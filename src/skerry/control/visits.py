@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from skerry.artifacts import copies
-from skerry.control.admission import Draft
+from skerry.control.drafts import Draft
 from skerry.control.records import JobRecord, Submission
 from skerry.control.running import Running
 from skerry.control.services import Services

@@ -173,6 +173,17 @@ def test_a_quota_delays_what_fits_in_it_and_refuses_what_never_will(skerry, kube
     assert skerry.wait(job, 120).state == "succeeded"
 
 
+def test_a_default_cpu_limit_below_the_request_fails_the_job_with_what_to_do(skerry, kube):
+    spec = {"limits": [{"type": "Container", "default": {"cpu": "200m"}}]}
+    kube.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "a"}, "spec": spec})
+    skerry.add_clusters(kube.entry)
+    job = {"resources": SMALL | {"cpus": 0.5}, "run": "true"}
+    assert "a higher one under the cluster's `pod`" in skerry.wait(skerry.submit(job)).reason
+    higher = {"containers": [{"resources": {"limits": {"cpu": 1}}}]}
+    skerry.add_clusters(kube.entry | {"pod": higher})
+    skerry.run(job)
+
+
 def test_a_folder_that_a_node_lacks_is_named(skerry, kube):
     (kube.lab.folder / "n1/local" / kube.namespace).mkdir()
     local = kube.entry | {"host_path": f"/mnt/local/{kube.namespace}"}

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from skerry.artifacts.copies import free_disk
 from skerry.engines import wrapper
 from skerry.engines.engine import Engine, Finding, Launch, Poll, RefusedError, Survey, folder_of
 from skerry.engines.kubernetes import checks, images, manifests
@@ -23,8 +24,9 @@ from skerry.model.errors import SkerryError, UnreachableError
 from skerry.model.room import Slot
 from skerry.sites.channel import Channel
 from skerry.sites.kubernetes import specs
-from skerry.sites.kubernetes.api import Api, ApiError, Object
+from skerry.sites.kubernetes.api import Api, ApiError
 from skerry.sites.kubernetes.site import KubernetesSite, kubectl_exec
+from skerry.sites.kubernetes.specs import Object
 from skerry.sites.kubernetes.streams import PortForward
 from skerry.sites.site import Site
 
@@ -58,13 +60,12 @@ class KubernetesEngine(Engine):
                 self.api.get("/version")
                 return Survey((), image_runtime="kubernetes")
             # This also proves the link, which a silent watch does not.
-            free = self._site.run("df -Pk . | awk 'NR == 2 { print $4 }'").strip()
+            disk = free_disk(self._site)
         except UnreachableError:
             self._drop_mirrors()
             raise
         nodes = surveyed(machines, self._others())
-        free_disk = int(free) * 1024 if free.isdecimal() else None
-        return Survey(nodes, image_runtime="kubernetes", free_disk=free_disk)
+        return Survey(nodes, image_runtime="kubernetes", free_disk=disk)
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
         api, name = self.api, launch.name

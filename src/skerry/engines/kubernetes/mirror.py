@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Generic, TypeVar
 
 from skerry.model.errors import SkerryError, UnreachableError
-from skerry.sites.kubernetes.api import Api, Object
+from skerry.sites.kubernetes.api import Api
+from skerry.sites.kubernetes.specs import Object
 
 Item = TypeVar("Item")
 

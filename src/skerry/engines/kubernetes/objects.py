@@ -3,7 +3,8 @@
 from skerry.model.errors import SkerryError
 from skerry.model.manifests import OWNER
 from skerry.model.privileges import CLUSTER_WIDE
-from skerry.sites.kubernetes.api import Api, Object
+from skerry.sites.kubernetes.api import Api
+from skerry.sites.kubernetes.specs import Object
 
 MANAGER = "skerry"
 

@@ -12,9 +12,9 @@ from skerry.engines.kubernetes.manifests import SUBMISSION
 from skerry.engines.kubernetes.mirror import Mirror
 from skerry.model.states import Cause, Outcome
 from skerry.sites.kubernetes import obstacles
-from skerry.sites.kubernetes.api import Api, Object
+from skerry.sites.kubernetes.api import Api
 from skerry.sites.kubernetes.chores import owner_of
-from skerry.sites.kubernetes.specs import merged
+from skerry.sites.kubernetes.specs import Object, merged
 
 # A pod that outstays its grace period by this long is on a node that the API has lost. That node
 # may still see the folder, so the pod is told through the folder to end, and given as long again.

@@ -12,8 +12,7 @@ from kubernetes import client, config
 
 from skerry.model.cluster import Cluster
 from skerry.model.errors import NeedsLoginError, SkerryError, UnreachableError
-
-Object = dict[str, Any]
+from skerry.sites.kubernetes.specs import Object
 
 CONNECT_PATIENCE, PATIENCE = 5.0, 30.0
 WATCH_SECONDS = 120  # a watch that is silent for longer has lost its connection

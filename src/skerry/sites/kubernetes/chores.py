@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 
 from skerry.model.errors import SkerryError, UnreachableError
 from skerry.sites.kubernetes import obstacles
-from skerry.sites.kubernetes.api import Api, Object
+from skerry.sites.kubernetes.api import Api
 from skerry.sites.kubernetes.obstacles import Obstacle
+from skerry.sites.kubernetes.specs import Object
 
 _OWNER = "batch.kubernetes.io/controller-uid"
 

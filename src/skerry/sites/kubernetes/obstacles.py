@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from skerry.model.quantities import quantity
-
-Object = dict[str, Any]
+from skerry.sites.kubernetes.specs import Object
 
 _NO_SUCH_IMAGE = re.compile(
     r"not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.IGNORECASE
@@ -58,14 +57,18 @@ def of_job(warning: Object | None, num_pods: int) -> Obstacle | None:
     """For a Job that lacks pods. It has no condition that says so."""
     if not warning or warning["reason"] != "FailedCreate":
         return None
-    text = re.sub(r'^.*?Error creating: (pods "[^"]*" is )?', "", warning["message"])
+    text = re.sub(r'^.*?Error creating: ((pods|Pod) "[^"]*" is )?', "", warning["message"])
     if quota := _QUOTA.search(text):
         wanted, allowed = (dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in quota.groups())
         is_too_large = any(
             quantity(amount) * num_pods > quantity(allowed[name]) for name, amount in wanted.items()
         )
         return Obstacle(text.removeprefix("forbidden: "), is_too_large)
-    is_lasting = text.startswith("forbidden") and "status unknown for quota" not in text
+    if "less than or equal to cpu limit" in text:  # the namespace's default, as ours set none
+        return Obstacle(f"{text}; give the container a higher one under the cluster's `pod`", True)
+    is_lasting = (
+        text.startswith(("forbidden", "invalid")) and "status unknown for quota" not in text
+    )
     return Obstacle(text.removeprefix("forbidden: "), is_lasting or "denied the request" in text)
 
 

@@ -11,8 +11,9 @@ from skerry.model.errors import UnreachableError
 from skerry.model.pods import CONTAINER, root_of
 from skerry.sites.channel import Channel
 from skerry.sites.kubernetes import obstacles, specs
-from skerry.sites.kubernetes.api import Api, ApiError, Object
+from skerry.sites.kubernetes.api import Api, ApiError
 from skerry.sites.kubernetes.chores import StuckError, await_pod, owner_of
+from skerry.sites.kubernetes.specs import Object
 from skerry.sites.kubernetes.streams import Exec
 from skerry.sites.site import Site
 
