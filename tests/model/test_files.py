@@ -76,6 +76,9 @@ def test_other_ways_to_type_it_give_the_same_job(old, new):
         ("run: a\nenvs: {A B: 1}", "job.yaml:2: envs.A B: 'A B' is not a variable's name"),
         ("run: a\nenvs:\n\xa0\xa0name: b", "job.yaml:3: this line has a no-break space"),
         ("run:\xa0a", "job.yaml:1: this line has a no-break space"),
+        ("```yaml\nrun: a\n```", "job.yaml:1: remove the ``` lines"),
+        ('// a note\n{"run": "a"}', "remove the // line"),
+        ('name: a\nrun: "\\ud800"', "job.yaml:2: it holds text that is not valid Unicode"),
         ("run: echo a: b", "job.yaml:1: unexpected ': '"),
         ("run: a\n---\nrun: b\nretries: -1", "job.yaml:4: retries: must be at least 0"),
         ("run: a\nplacement: {strategy: sonest}", "did you mean 'soonest'?"),
@@ -120,6 +123,10 @@ def test_a_role_outranks_the_cluster_and_the_cluster_the_service():
     assert str(there.resources.request()) == "npu:8, 8 CPUs, 1 GiB of memory"
 
 
+def test_a_file_that_a_program_wrote_as_json():
+    assert job(json.dumps({"run": "echo 😀"}, indent="\t")).run == "echo 😀"
+
+
 def test_resume_may_be_a_switch():
     assert job("run: a\nresume: true") == job("run: a\nresume: {}")
     assert job("run: a\nresume: false").resume is None
@@ -141,7 +148,9 @@ def test_a_printed_duration_reads_back(seconds):
 
 
 KEYS = st.sampled_from([*Job.model_fields, *Cluster.model_fields, "cpus", "accelerators", "before"])
-WORDS = st.sampled_from(["1", "-1", "1e999", "nan", "A100:4", "1h", "service", "ssh", "a", ""])
+WORDS = st.sampled_from(
+    ["1", "-1", "1e999", "nan", "A100:4", "1h", "\ud800", "😀", "true", "service", "ssh", "a", ""]
+)
 VALUES = st.recursive(
     WORDS | st.text(max_size=6) | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS | WORDS, inner, max_size=3),
@@ -154,7 +163,9 @@ def is_read_or_refused(model, text):
         parsed = parse_file(model, text, "job.yaml")
     except InvalidError as error:
         return str(error).startswith("job.yaml")
-    return all(model.model_validate(one.to_json()).to_json() == one.to_json() for one, _ in parsed)
+    stored = [json.dumps(one.to_json(), ensure_ascii=False).encode() for one, _ in parsed]
+    read = [model.model_validate(json.loads(one)) for one in stored]
+    return [one.to_json() for one in read] == [one.to_json() for one, _ in parsed]
 
 
 @settings(max_examples=300)

@@ -103,6 +103,7 @@ def _child(value: Any, step: str | int) -> tuple[Any, int] | None:
 def _described(fault: ErrorDetails, path: list[str]) -> str:
     context = fault.get("ctx", {})
     if fault["type"] == "missing":
+        path = path[:-1] if path[-1:] == [fault["loc"][-1]] else path
         problem = f"{str(fault['loc'][-1])!r} is required"
     elif fault["type"] == "literal_error":
         choices = context["expected"].replace("'", "").replace(" or ", ", ")

@@ -1,12 +1,12 @@
 """Kubernetes manifests as users have them: YAML or JSON, many documents, and lists."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skerry.model import yaml_text
 from skerry.model.errors import InvalidError
 from skerry.model.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_REPLICAS
 from skerry.model.pods import check_shape
@@ -67,10 +67,7 @@ class Manifest:
         return spec
 
     def fault(self, problem: object, path: Path = ()) -> InvalidError:
-        value, line = self.source.value, self.source.line
-        for step in path:
-            if isinstance(value, yaml_text.Mapping | yaml_text.Sequence):
-                value, line = value[step], value.lines[step]  # type: ignore[index]
+        line = self.source.line_of(path)
         return InvalidError(f"{self.filename}:{line}: {shown(self.key)}: {problem}")
 
 
@@ -98,11 +95,13 @@ def _documents(filename: str, text: str) -> list[Document]:
     # JSON may have tabs, and several objects with nothing between them.
     if not re.match(r'\s*[\[{]\s*["{]', text) or len(text) > MAX_FILE_BYTES:
         return read_documents(text, filename)
-    documents, at, decoder = [], 0, json.JSONDecoder(parse_constant=str)
+    documents, at, start, line = [], 0, 0, 1
+    decoder = json.JSONDecoder(parse_constant=str)
     try:
         while match := re.compile(r"\S").search(text, at):
-            value, at = decoder.raw_decode(text, match.start())
-            documents.append(Document(value, text.count("\n", 0, match.start()) + 1))
+            line, start = line + text.count("\n", start, match.start()), match.start()
+            value, at = decoder.raw_decode(text, start)
+            documents.append(Document(value, line))
     except (ValueError, RecursionError) as error:
         if filename.lower().endswith(".json") and isinstance(error, json.JSONDecodeError):
             raise InvalidError(f"{filename}:{error.lineno}: not valid JSON: {error.msg}") from None
@@ -139,7 +138,8 @@ def _manifest(filename: str, document: Document) -> Manifest:
             hint = "; a job file is for `skerry run`" if "run" in body else ""
             raise InvalidError(f"{where}: a Kubernetes object needs {key}{hint}")
         if not re.fullmatch(pattern, value):
-            raise InvalidError(f"{where}: {value!r} is not a valid {key}")
+            line = document.line_of(key.split("."))
+            raise InvalidError(f"{filename}:{line}: {value!r} is not a valid {key}")
     body.pop("status", None)
     for key in (*_EXPORTED, "selfLink", "ownerReferences"):
         metadata.pop(key, None)
@@ -160,6 +160,8 @@ def _check_values(value: Any, depth: int) -> None:
             _check_values(item, depth + 1)
     elif isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         raise ValueError("it holds text that is not valid Unicode")
+    elif isinstance(value, float) and math.isinf(value):
+        raise ValueError("it holds a number that is too large")
 
 
 def _check_workload(manifest: Manifest) -> None:

@@ -5,7 +5,7 @@ models. Building from the parser's events also stops a hostile file before it ha
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,14 @@ class Document:
     value: Any
     line: int
 
+    def line_of(self, path: Iterable[str | int]) -> int:
+        """That of the value at this path, or of the nearest one above it."""
+        value, line = self.value, self.line
+        for step in path:
+            if isinstance(value, Sequence) or (isinstance(value, Mapping) and step in value):
+                value, line = value[step], value.lines[step]  # type: ignore[index]
+        return line
+
 
 def read_documents(text: str, filename: str) -> list[Document]:
     """The file's documents, without the empty ones."""
@@ -60,7 +68,7 @@ def read_documents(text: str, filename: str) -> list[Document]:
         return list(_Builder(YAML(typ="safe", pure=True).parse(text), filename).documents())
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
-        raise InvalidError(f"{filename}:{line}: {_explained(error)}") from None
+        raise InvalidError(f"{filename}:{line}: {_explained(error, text)}") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         problem = f"the control character U+{error.character:04X} is not allowed"
@@ -69,8 +77,12 @@ def read_documents(text: str, filename: str) -> list[Document]:
         raise InvalidError(f"{filename}: not valid YAML: {error}") from None
 
 
-def _explained(error: MarkedYAMLError) -> str:
+def _explained(error: MarkedYAMLError, text: str) -> str:
     problem = str(error.problem)
+    if "'`'" in problem:
+        return "remove the ``` lines around the file, or put a value that starts with ` in quotes"
+    if text.lstrip().startswith("//"):
+        return "a comment starts with # in YAML, and JSON has none; remove the // line at the top"
     if "'\\t'" in problem:
         return "YAML is indented with spaces, and this line has a tab"
     if "mapping values are not allowed" in problem:
@@ -115,11 +127,18 @@ class _Builder:
         else:
             is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
             is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-            value = (Null if is_null else str if is_text else Plain)(event.value)
+            value = (Null if is_null else str if is_text else Plain)(self._text(event))
         self._weigh(event, 1 + len(value) // 64)
         if event.anchor:
             self._anchors[event.anchor] = value, self._weight - before
         return value
+
+    def _text(self, event: Any) -> str:
+        """JSON writes an emoji as two escapes, which the parser leaves as two halves."""
+        try:
+            return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise self._refusal(event, "it holds text that is not valid Unicode") from None
 
     def _mapping(self, start: Any, depth: int) -> Mapping:
         mapping = Mapping(_line(start))
