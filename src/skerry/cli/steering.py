@@ -53,8 +53,7 @@ def cancel(jobs: tuple[str, ...], replica: int | None, as_json: bool) -> None:
     """Stop jobs. Their logs and outputs so far are kept."""
     client = connect()
     before = client.wait(jobs, 0, may_time_out=True)
-    for status in reversed(before):  # the last first, or each would start as the one before it ends
-        JobHandle(client, status.id).cancel(replica)
+    client.cancel([status.id for status in before], replica)
     patience = CANCEL_PATIENCE if replica is None else 0
     after = client.wait([status.id for status in before], patience, may_time_out=True)
     if as_json:

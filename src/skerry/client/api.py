@@ -118,6 +118,13 @@ class Client:
             statuses += page[: page.index(unfinished)] if unfinished and left else page
         return statuses
 
+    def cancel(self, jobs: Iterable[JobHandle | str], replica: int | None = None) -> None:
+        """Together, so that none starts in the room that another leaves."""
+        references = [str(job) for job in jobs]
+        for start in reversed(range(0, len(references), PAGE)):
+            body = {"jobs": references[start : start + PAGE]}
+            self.connection.call("POST", "/v1/cancel", body, replica=replica)
+
     def stream(
         self, jobs: Iterable[JobHandle | str], **wanted: Any
     ) -> Iterator[LogChunk | HistoryEvent | Status]:
