@@ -1,11 +1,16 @@
 """Plain ssh hosts, and the commands that add and check clusters over ssh."""
 
 import subprocess
+from contextlib import closing
 
 import pytest
 
+from skerry.engines.engine import Launch
 from skerry.engines.registry import engine_for
 from skerry.model.cluster import Cluster
+from skerry.model.job import Job
+from skerry.model.room import Slot
+from skerry.sites.shell import Shell
 
 
 def test_devices_are_discovered_and_one_in_use_is_not_given_out(skerry, own_slurm):
@@ -144,3 +149,27 @@ def test_a_host_with_slurms_commands_and_no_answer_from_them(
     access = "--ssh", "n2", "--ssh-config", own_slurm.ssh_config
     done = skerry("clusters", "add", *access, "--dry-run", code=code)
     assert said in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("kind", ["hosts", "cluster"])
+def test_each_step_is_one_round_trip_to_each_site(skerry, slurm, monkeypatch, kind):
+    skerry.client.home.create()
+    monkeypatch.setenv("SKERRY_HOME", str(skerry.home))
+    calls, call = [], Shell.call
+    monkeypatch.setattr(Shell, "call", lambda *given: calls.append(given) or call(*given))
+
+    def trips(step, *arguments):
+        calls.clear()
+        step(*arguments)
+        return len(calls)
+
+    launch = Launch("skerry-a", Job(run="sleep 60"), (Slot("n1"), Slot("n2")))
+    with closing(engine_for(Cluster(**getattr(slurm, kind)()), print)) as engine:
+        engine.survey()
+        assert trips(engine.survey) == len(engine.sites)
+        assert trips(engine.submit, launch, False) == len(engine.sites)
+        assert trips(engine.poll, engine.sites[0]) == 1
+        assert trips(engine.beside, launch.name, launch.slots, 0, ["true"], False) == 0
+        assert trips(engine.stop, launch.name, launch.slots) == len(engine.sites)
+        for site in engine.sites:
+            site.remove("jobs")  # which lets go of a wrapper that the stop came too early for

@@ -31,6 +31,8 @@ class LocalEngine(HostsEngine):
         self._site = LocalSite(cluster.name, cluster.root)
         self._spawner = processes.Spawner(on_exit=lambda: wake(False))
         self._environment = ordinary_environment()
+        # For the job alone: each of the wrapper's programs would spend a fifth of its time on it.
+        self._language = f"LANG={self._environment.pop('LANG')}"
 
     @property
     def sites(self) -> Sequence[Site]:
@@ -60,15 +62,15 @@ class LocalEngine(HostsEngine):
 
     @cached_property
     def _of_this_machine(self) -> str:
+        reset = "--default-signal=INT,QUIT"
+        reset = self._site.run(f"! env {reset} true || printf %s {reset}")
+        settings = assignments(address="127.0.0.1", launcher=f"env {reset} {self._language}")
         if sys.platform != "linux":
-            return assignments(address="127.0.0.1")
-        launcher = "env --default-signal=INT,QUIT"
-        return assignments(
-            address="127.0.0.1",
+            return settings
+        return settings + assignments(
             interface="lo",
             booted_at=round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)),
             is_subreaper="1" if os.path.exists("/proc/thread-self/children") else "",
-            launcher=self._site.run(f"! {launcher} true || printf %s '{launcher}'"),
         )
 
 
