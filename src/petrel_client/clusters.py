@@ -66,7 +66,7 @@ def _endpoint(cluster: Section) -> Endpoint:
             cluster.get("secret_key"),
             region=cluster.get("region_name"),
             anonymous="access_key" not in cluster,
-            verify=cluster.get_boolean("verify_ssl") if is_flag else os.path.expanduser(verify),
+            verify=cluster.get_boolean("verify_ssl") if is_flag else verify,
             addressing=addressing,
             attempts=max(cluster.get_int("get_retry_max"), 1),
         )

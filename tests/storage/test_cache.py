@@ -227,3 +227,11 @@ def test_settings_from_the_environment(monkeypatch):
     monkeypatch.setenv("SKERRY_CACHE_SIZE", "50")
     with pytest.raises(ConfigError, match="give a unit"):
         Storage()
+
+
+def test_the_folder_may_be_named_by_a_variable_of_the_node(monkeypatch):
+    monkeypatch.setenv("NODE_DISK", "/local")
+    assert Cache("$NODE_DISK/cache").place == Cache("${NODE_DISK}/cache").place == "/local/cache"
+    monkeypatch.delenv("NODE_DISK")
+    with pytest.raises(ConfigError, match=r"\$NODE_DISK is not set"):
+        Cache("$NODE_DISK/cache")

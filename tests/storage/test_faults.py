@@ -1,5 +1,6 @@
 """Against a server that misbehaves, a result is right or there is an error."""
 
+import io
 import os
 import random
 import ssl
@@ -112,6 +113,49 @@ def test_a_failed_upload_is_aborted(fake, step, fault):
     assert (fake.objects, fake.uploads) == ({}, {})
 
 
+def test_parts_go_up_while_python_exits_and_with_no_thread_to_spare(python, storage, bucket):
+    script = """
+        import atexit, sys, threading
+        from skerry.storage import Storage
+
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        @atexit.register
+        def save():
+            Storage().put(f"{sys.argv[1]}/late", bytes(range(256)) * 70_000)
+            threading.Thread.start = refuse
+            Storage().put(f"{sys.argv[1]}/alone", bytes(range(256)) * 70_000)
+    """
+    python(script, bucket)
+    found = storage.get_many([f"{bucket}/late", f"{bucket}/alone"])
+    assert all(data == bytes(range(256)) * 70_000 for data in found)
+
+
+def test_a_buffer_is_put_from_where_it_stands_and_is_free_afterwards(fake):
+    (source := io.BytesIO()).write(b"header" + LARGE)
+    source.seek(6)
+    assert fake.storage.put("s3://b/k", source).size == len(LARGE)
+    assert fake.objects["k"] == LARGE and source.tell() == 6 + len(LARGE)
+    source.truncate(0)
+
+
+def test_a_region_is_trimmed_and_checked(fake, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1\r")
+    assert "%2Feu-west-1%2Fs3%2F" in Storage(fake.endpoint).presign("s3://b/k")
+    with pytest.raises(ConfigError, match="'Europe \\(Paris\\)' is not a region"):
+        Storage(replace(fake.endpoint, region="Europe (Paris)")).get("s3://b/k")
+
+
+@pytest.mark.parametrize("status", [304, 416])
+def test_an_answer_that_only_a_read_can_get_is_no_success_for_a_write(fake, status):
+    fake.fault = lambda request: (status, {}, b"")
+    with pytest.raises(StorageError):
+        fake.storage.put("s3://b/k", b"v")
+    with pytest.raises(StorageError):
+        fake.storage.delete("s3://b/k")
+
+
 def test_what_cannot_pass_is_asked_once(fake):
     fake.script(error(403, "AccessDenied"), (404, {}, b"<html>Not Found</html>"))
     with pytest.raises(PermissionError):
@@ -171,9 +215,11 @@ def secure(tmp_path):
 def test_tls_is_checked(secure):
     endpoint = Endpoint(secure.url, ACCESS_KEY, SECRET_KEY)
     assert Storage(replace(endpoint, verify=False)).get("s3://b/k") == b"v"
-    with pytest.raises(ConfigError, match="AWS_CA_BUNDLE"):
-        Storage(endpoint).get("s3://b/k")
-    assert Storage(replace(endpoint, verify=secure.certificate)).get("s3://b/k") == b"v"
+    for usual in (True, None, ""):
+        with pytest.raises(ConfigError, match="AWS_CA_BUNDLE"):
+            Storage(replace(endpoint, verify=usual)).get("s3://b/k")
+    for bundle in (str(secure.certificate), Path(secure.certificate)):
+        assert Storage(replace(endpoint, verify=bundle)).get("s3://b/k") == b"v"
 
 
 def test_a_forked_child_leaves_its_parents_tls_sessions_alone(secure, python):

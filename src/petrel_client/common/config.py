@@ -109,7 +109,7 @@ def _over(shared: dict[str, str], own: dict[str, str]) -> dict[str, str]:
 
 def _read(path: str) -> dict[str, dict[str, str]]:
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
             text = file.read(_LARGEST_FILE + 1)
     except FileNotFoundError:
         raise exception.ConfigFileNotFoundError(f"{path} does not exist") from None

@@ -75,37 +75,11 @@ class Storage:
 
     def get_many(self, uris: Iterable[Uri], *, concurrency: int = 32) -> builtins.list[bytes]:
         """Return the objects in the order asked, reading `concurrency` of them at a time."""
-        return list(self._get_each(uris, concurrency, ahead=8 * concurrency))
+        return list(_in_order(self._fetches(uris), concurrency, ahead=8 * concurrency))
 
     def prefetch(self, uris: Iterable[Uri], *, depth: int = 32) -> Generator[bytes, None, None]:
         """Yield the objects in order, with the next `depth` on their way. `uris` may be endless."""
-        return self._get_each(uris, depth, ahead=0)
-
-    def _get_each(
-        self, uris: Iterable[Uri], concurrency: int, ahead: int
-    ) -> Generator[bytes, None, None]:
-        from skerry.storage.s3.exchange import run_many
-
-        if isinstance(uris, str):
-            raise TypeError("expected several addresses, not one; use get")
-        if concurrency < 1:
-            raise ValueError(f"cannot read {concurrency} objects at a time")
-
-        def fetch(uri: Uri) -> Fetch:
-            backend, path = self._locate(uri)
-            try:
-                return (yield from backend.fetch(path))
-            except OSError as error:
-                backend.meter.fail("get_many", error)
-                raise
-
-        # Reads overlap, so each is charged the time for which the caller waited for it.
-        started = perf_counter_ns()
-        with closing(run_many(map(fetch, uris), concurrency, ahead)) as results:
-            for data, supplier in results:
-                supplier["get_many"](started, len(data))
-                yield data
-                started = perf_counter_ns()
+        return _in_order(self._fetches(uris), depth, ahead=0)
 
     def get_parts(
         self, parts: Iterable[tuple[str, int, int, str]], *, depth: int = 16
@@ -114,18 +88,22 @@ class Storage:
 
         Where an etag is given, another version of the object raises `ObjectChangedError`.
         """
-        from skerry.storage.s3.exchange import run_many
 
         def fetch(uri: str, start: int, stop: int, etag: str) -> Fetch:
             backend, bucket, key = self._locate_in_s3(uri)
-            return backend.fetch_part(f"{bucket}/{key}", start, stop, etag)
+            part = backend.fetch_part(f"{bucket}/{key}", start, stop, etag)
+            return (yield from _counting_failure(backend, part))
 
-        started = perf_counter_ns()
-        with closing(run_many(starmap(fetch, parts), depth)) as results:
-            for data, supplier in results:
-                supplier["get_many"](started, len(data))
-                yield data
-                started = perf_counter_ns()
+        return _in_order(starmap(fetch, parts), depth, ahead=0)
+
+    def _fetches(self, uris: Iterable[Uri]) -> Iterator[Fetch]:
+        def fetch(uri: Uri) -> Fetch:
+            backend, path = self._locate(uri)
+            return (yield from _counting_failure(backend, backend.fetch(path)))
+
+        if isinstance(uris, str):
+            raise TypeError("expected several addresses, not one; use get")
+        return map(fetch, uris)
 
     def open(self, uri: Uri) -> BinaryIO:
         """Open the object as a seekable binary file, to read without holding all of it."""
@@ -262,3 +240,27 @@ class Storage:
     def profile() -> dict[tuple[str, str], Figures]:
         """The figures so far by back end and operation: over all threads and workers."""
         return totals()
+
+
+def _in_order(
+    fetches: Iterable[Fetch], concurrency: int, ahead: int
+) -> Generator[bytes, None, None]:
+    from skerry.storage.s3.exchange import run_many
+
+    if concurrency < 1:
+        raise ValueError(f"cannot read {concurrency} objects at a time")
+    # Reads overlap, so each is charged the time for which the caller waited for it.
+    started = perf_counter_ns()
+    with closing(run_many(fetches, concurrency, ahead)) as results:
+        for data, supplier in results:
+            supplier["get_many"](started, len(data))
+            yield data
+            started = perf_counter_ns()
+
+
+def _counting_failure(backend: Backend, fetch: Fetch) -> Fetch:
+    try:
+        return (yield from fetch)
+    except OSError as error:
+        backend.meter.fail("get_many", error)
+        raise

@@ -54,7 +54,7 @@ class StorageFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
             client.get("region_name"),
             profile,
             anon,
-            client.get("verify", True),
+            client.get("verify"),
         )
         self.storage = storage or Storage(default, cache=cache)
         self._origin = f"{endpoint}:s3://" if endpoint else "s3://"

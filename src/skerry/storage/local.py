@@ -103,7 +103,7 @@ class LocalFiles:
             os.makedirs(folder := os.path.dirname(target), exist_ok=True)
             draft = os.path.join(folder, f".skerry-put-{os.urandom(8).hex()}")
             try:
-                size = _copy(source, draft, like=target)
+                size = _copy(source, draft, target if os.path.exists(target) else None)
                 os.replace(draft, target)
             finally:
                 with contextlib.suppress(FileNotFoundError):
@@ -159,13 +159,16 @@ def _input_root(name: str) -> str:
     raise InvalidUriError(f"this job has no input {name!r}; {hint}")
 
 
-def _copy(source: Readable, file: str, like: str | None = None) -> int:
+def _copy(source: Readable, file: str, replaces: str | None = None) -> int:
     size = 0
     with open(file, "wb") as sink:
-        if like and os.path.exists(like):
-            os.fchmod(sink.fileno(), stat.S_IMODE(os.stat(like).st_mode))
+        if replaces:
+            os.fchmod(sink.fileno(), stat.S_IMODE(os.stat(replaces).st_mode))
         while chunk := read_up_to(source, _CHUNK):
             size += sink.write(chunk)
+        if replaces:  # or a node that crashes could lose the old checkpoint along with the new
+            sink.flush()
+            os.fsync(sink.fileno())
     return size
 
 

@@ -34,7 +34,7 @@ class _Server:
     def __init__(self, address: str) -> None:
         try:
             parts = urlsplit(f"//{address.strip()}")
-            self.address = parts.hostname, parts.port or 11211
+            self.address = (parts.hostname or "").encode("idna").decode(), parts.port or 11211
         except ValueError:
             parts = None
         if not parts or not parts.hostname:

@@ -9,7 +9,7 @@ from skerry.storage.cache.store import Store
 from skerry.storage.errors import ConfigError
 
 MEMCACHED = "memcached://"
-SMALLEST = 1 << 20
+SMALLEST, LARGEST = 1 << 20, 1 << 60
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "b": 1} | {
@@ -26,6 +26,14 @@ def _quantity(value: float | str, units: dict[str, int], what: str) -> float:
     if not found or found[2] not in units:
         raise ConfigError(f"{value!r} is not {what}")
     return float(found[1]) * units[found[2]]
+
+
+def _folder(text: str) -> str:
+    """Only the node knows where its disk is, so a job file has to say `$TMPDIR/cache`."""
+    folder = os.path.expanduser(os.path.expandvars(text))
+    if unset := re.search(r"\$\{?\w+\}?", folder):
+        raise ConfigError(f"the cache's folder is {text!r}, but {unset[0]} is not set")
+    return os.path.abspath(folder)
 
 
 @dataclass(frozen=True, init=False)
@@ -47,16 +55,17 @@ class Cache:
         if not place.startswith(MEMCACHED):
             if not place or "://" in place:
                 raise ConfigError(f"a cache is a folder or {MEMCACHED}host:port, not {place!r}")
-            place = os.path.abspath(os.path.expanduser(place))
-        capacity = int(_quantity(size, _BYTES, "a size, such as 500MiB or 2TB"))
-        if capacity < SMALLEST:
-            raise ConfigError(f"a cache of {capacity} bytes is too small; give a unit, as in 50GiB")
+            place = _folder(place)
+        capacity = _quantity(size, _BYTES, "a size, such as 500MiB or 2TB")
+        if not SMALLEST <= capacity <= LARGEST:
+            problem = "too small; give a unit, as in 50GiB" if capacity < SMALLEST else "too large"
+            raise ConfigError(f"a cache of {capacity:.0f} bytes is {problem}")
         if isinstance(max_age, str) and max_age.strip().lower() == "inf":
             max_age = float("inf")
         seconds = _quantity(max_age, _SECONDS, "a time, such as 0, 90s, 12h or inf")
         if not seconds >= 0:
             raise ConfigError(f"max_age must be 0 or more, not {max_age}")
-        vars(self).update(place=place, size=capacity, max_age=seconds)
+        vars(self).update(place=place, size=int(capacity), max_age=seconds)
 
     @classmethod
     def from_environment(cls) -> Self | None:

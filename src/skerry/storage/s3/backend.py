@@ -70,15 +70,12 @@ class S3Objects:
         return upload(self.service, path, source)
 
     def stat(self, path: str) -> Entry:
-        from email.utils import mktime_tz, parsedate_tz
-
         self.service.require_key(path)
         response = run(self.service.call("stat", "HEAD", path, is_whole=_has_length))
-        modified = parsedate_tz(response.header(b"last-modified"))
         return Entry(
             path.rpartition("/")[2],
             int(response.header(b"content-length") or 0),
-            float(mktime_tz(modified)) if modified else None,
+            _modified(response),
             etag_of(response) or None,
         )
 
@@ -119,4 +116,14 @@ class S3Objects:
 
 
 def _has_length(response: Response) -> bool:
-    return response.status == 200 and (response.header(b"content-length") or "").isdecimal()
+    length = response.header(b"content-length") or ""
+    return response.status == 200 and length.isdecimal() and len(length) < 19
+
+
+def _modified(response: Response) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return parsedate_to_datetime(response.header(b"last-modified") or "").timestamp()
+    except (ValueError, OverflowError):
+        return None

@@ -12,6 +12,8 @@ import pycurl
 
 from skerry.storage.s3.endpoint import Keys
 
+Body = bytes | memoryview
+
 _POLL_EVENTS = {
     pycurl.POLL_IN: select.POLLIN,
     pycurl.POLL_OUT: select.POLLOUT,
@@ -35,7 +37,7 @@ class Request:
     url: str
     signing: Signing
     headers: tuple[str, ...] = ()
-    body: bytes | None = None
+    body: Body | None = None
     delay: float = 0.0  # seconds to wait before sending
     into: memoryview | None = None  # where the body of a 206 goes, in place of the response
 
@@ -58,6 +60,20 @@ class Response:
         )
 
 
+class _Slices:
+    """A view as a file. BytesIO would begin with a copy of all of it."""
+
+    def __init__(self, view: memoryview) -> None:
+        self._rest = view[:]
+
+    def read(self, size: int) -> bytes:
+        chunk, self._rest = self._rest[:size], self._rest[size:]
+        return bytes(chunk)
+
+    def close(self) -> None:
+        self._rest.release()
+
+
 class Handle(pycurl.Curl):
     def __init__(self) -> None:
         super().__init__()
@@ -69,7 +85,7 @@ class Handle(pycurl.Curl):
         self._chunks: list[bytes] = []
         self._into: memoryview | None = None
         self._placed = 0
-        self._source: io.BytesIO | None = None
+        self._source: io.BytesIO | _Slices | None = None
 
     def prepare(self, request: Request) -> None:
         if request.signing is not self._signing or request.method != self._method:
@@ -81,10 +97,10 @@ class Handle(pycurl.Curl):
         if request.into is not None:
             self._into = request.into
             self.setopt(pycurl.WRITEFUNCTION, self._place)
-        if request.body is not None:
-            self._source = io.BytesIO(request.body)
+        if (body := request.body) is not None:
+            self._source = io.BytesIO(body) if isinstance(body, bytes) else _Slices(body)
             self.setopt(pycurl.READFUNCTION, self._source.read)
-            self.setopt(pycurl.INFILESIZE_LARGE, len(request.body))
+            self.setopt(pycurl.INFILESIZE_LARGE, len(body))
 
     def response(self, code: int = 0, message: str = "") -> Response:
         """Hand over what came, and let go of it: an idle handle should keep no object alive."""

@@ -18,7 +18,9 @@ FIRST_PART_SIZE = 2 << 20
 PART_SIZE = 16 << 20
 PARALLEL_PARTS = 8
 # For the tail of an empty object, MinIO says "bytes 0--1/0".
-_CONTENT_RANGE = re.compile(rb"\ncontent-range: *bytes (\d+)-(-?\d+)/(\d+)", re.IGNORECASE)
+_CONTENT_RANGE = re.compile(
+    rb"\ncontent-range: *bytes (\d{1,18})-(-?\d{1,18})/(\d{1,18})\b", re.IGNORECASE
+)
 
 # The bytes, or None if the object still has the etag that the caller holds; and the first answer.
 Download = tuple[bytes | None, Response]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 from skerry.storage.errors import ConfigError, TransientError
 
+REGION = re.compile(r"[A-Za-z0-9_-]{1,63}")
 _RECHECK_KEYS_AFTER = 60.0  # botocore renews keys ten minutes or more before they expire
 
 
@@ -26,7 +28,7 @@ class Endpoint:
     region: str | None = None
     profile: str | None = None
     anonymous: bool = False
-    verify: bool | str = True  # or the path of a CA bundle
+    verify: bool | str | os.PathLike[str] | None = True  # or the path of a CA bundle
     addressing: Literal["auto", "path", "virtual"] = "auto"
     attempts: int = 10
     timeout: int = 30  # seconds with no progress, not for a whole transfer
@@ -83,21 +85,25 @@ class Account:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.addressing: str = endpoint.addressing
-        self.verify = endpoint.verify
         self._keys: Keys | None = None
         self._keys_due = float("inf") if endpoint.anonymous or endpoint.access_key else 0.0
         self._provider: tuple[int, Any] | None = None
         if endpoint.access_key and endpoint.secret_key and not endpoint.anonymous:
             self._keys = _checked(endpoint.access_key, endpoint.secret_key, endpoint.session_token)
-        region = endpoint.region or os.environ.get("AWS_REGION")
+        region = (endpoint.region or os.environ.get("AWS_REGION", "")).strip() or None
         if endpoint.url and self._keys_due and not endpoint.profile:
             self.url = endpoint.url.rstrip("/")
-            self.region = region or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+            self.region = region or os.environ.get("AWS_DEFAULT_REGION", "").strip() or "us-east-1"
             bundle = os.environ.get("AWS_CA_BUNDLE")
         else:
             bundle = self._configure_from_aws_files(region)
-        if self.verify is True:
-            self.verify = bundle or os.environ.get("SSL_CERT_FILE") or True
+        if not REGION.fullmatch(self.region):
+            raise ConfigError(f"{self.region!r} is not a region, such as us-east-1")
+        self.verify: bool | str = bundle or os.environ.get("SSL_CERT_FILE") or True
+        if endpoint.verify is False:  # and nothing else: to boto3 and s3fs, None is the default
+            self.verify = False
+        elif endpoint.verify and endpoint.verify is not True:
+            self.verify = os.path.expanduser(endpoint.verify)
 
     def _session(self) -> Any:
         import botocore.session

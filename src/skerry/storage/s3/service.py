@@ -11,15 +11,14 @@ import pycurl
 
 from skerry.storage import errors
 from skerry.storage.profile.meter import Meter
-from skerry.storage.s3.curl import Request, Response, Signing
-from skerry.storage.s3.endpoint import Account
+from skerry.storage.s3.curl import Body, Request, Response, Signing
+from skerry.storage.s3.endpoint import REGION, Account
 from skerry.storage.s3.exchange import Exchange
 from skerry.storage.s3.signing import signed
 
 # Wider than AWS allows, as Ceph and old buckets are, but nothing that could change a URL's host.
 _BUCKET = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._:-]{0,254}")
 _HOST_LABEL = re.compile(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]")
-_REGION = re.compile(r"[A-Za-z0-9_-]{1,63}")
 _AWS = re.compile(r"https://s3(?:\.[a-z0-9-]+)?\.(amazonaws\.com(?:\.cn)?)")
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9/._~-]*").fullmatch
 
@@ -86,7 +85,7 @@ class Service:
         path: str,
         headers: tuple[str, ...],
         query: Mapping[str, str] | None = None,
-        body: bytes | None = None,
+        body: Body | None = None,
     ) -> Request:
         bucket, _, key = path.partition("/")
         place = self.place(bucket)
@@ -104,7 +103,7 @@ class Service:
         *,
         query: Mapping[str, str] | None = None,
         headers: tuple[str, ...] = (),
-        body: bytes | None = None,
+        body: Body | None = None,
         is_whole: Callable[[Response], bool] | None = None,
         attempts: int | None = None,
         into: memoryview | None = None,
@@ -112,7 +111,7 @@ class Service:
         """Ask until the answer is a success or cannot become one.
 
         `is_whole` tells a complete answer from one that was cut short in a way HTTP cannot see.
-        Statuses 304 and 416 are answers to the caller's own conditions, and are returned.
+        Statuses 304 and 416 are returned where the caller's own `headers` may have caused them.
         """
         failures, delay = 0, 0.0
         mended = False
@@ -121,7 +120,7 @@ class Service:
             request.delay, request.into = delay, into
             response = yield request
             status = response.status
-            if status in (304, 416) or (
+            if (headers and status in (304, 416)) or (
                 200 <= status < 300 and (not is_whole or is_whole(response))
             ):
                 return response
@@ -149,7 +148,7 @@ class Service:
     ) -> bool:
         """Learn the bucket's real region, or fetch new keys, if the answer calls for that."""
         region = response.header(b"x-amz-bucket-region") or xml_text(response.body, "Region")
-        if region != used.region and _REGION.fullmatch(region):
+        if region != used.region and REGION.fullmatch(region):
             bucket = path.partition("/")[0]
             self._regions[bucket] = region
             self._places.pop(bucket, None)
@@ -186,7 +185,7 @@ class Service:
 
 def xml_text(document: bytes, tag: str) -> str:
     """The text of the first such element, in an answer that is flat, or not XML at all."""
-    found = re.search(f"<{tag}>([^<]*)</{tag}>".encode(), document[:65536])
+    found = re.search(f"<{tag}>([^<]{{0,4000}})</{tag}>".encode(), document[:65536])
     return html.unescape(found[1].decode(errors="replace")) if found else ""
 
 

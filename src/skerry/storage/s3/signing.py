@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 from hashlib import sha256
 
-from skerry.storage.s3.curl import Request, Signing
+from skerry.storage.s3.curl import Body, Request, Signing
 
 _DOT_SEGMENT = re.compile(r"/\.\.?(?:[/?]|$)")
 
 
 def signed(
-    method: str, url: str, signing: Signing, headers: tuple[str, ...], body: bytes | None
+    method: str, url: str, signing: Signing, headers: tuple[str, ...], body: Body | None
 ) -> Request:
     if "/." in url and signing.keys and _DOT_SEGMENT.search(url):
         return _signed_by_botocore(Request(method, url, signing, headers, body))
@@ -29,7 +29,7 @@ def _signed_by_botocore(request: Request) -> Request:
     from botocore.credentials import Credentials
 
     signing = request.signing
-    draft = AWSRequest(request.method, request.url, data=request.body)
+    draft = AWSRequest(request.method, request.url, data=bytes(request.body or b""))
     S3SigV4Auth(Credentials(*signing.keys or ()), "s3", signing.region).add_auth(draft)
     request.headers += tuple(f"{name}: {value}" for name, value in draft.headers.items())
     request.signing = replace(signing, keys=None)
