@@ -16,7 +16,7 @@ WINDOW = 24
 def tiny_sizes():
     with pytest.MonkeyPatch.context() as patch:
         sizes = {"WINDOW_BYTES": WINDOW, "WINDOW_LINES": 4, "CHUNK": 48, "SEARCH_MATCHES": 3}
-        for name, size in sizes.items():
+        for name, size in (sizes | {"STEP_BYTES": 96}).items():
             patch.setattr(logs, name, size)
         yield
 

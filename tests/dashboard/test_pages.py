@@ -2,6 +2,8 @@
 
 import re
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 from skerry import Job
 from tests.dashboard.visitor import Visitor
@@ -203,3 +205,17 @@ def test_the_data_page_shows_copies_by_cluster(skerry, visitor):
     assert re.search("corpus @1 .* 2 KiB 1 file ready pinned .* no copy . no copy secret", words)
     assert words.endswith("1 B 1 file not allowed not allowed ready used just now")
     assert "corpus" not in visitor.get("/data?q=SEC").words
+
+
+def test_a_download_that_loses_its_live_log_says_so(skerry, visitor):
+    root = skerry.folder / "site"
+    skerry.add_clusters(cluster("east", "A100:1") | {"root": str(root)})
+    job = skerry.submit({"run": "yes | head -c 64000000; sleep 300"})
+    until(lambda: [log for log in root.glob("jobs/*/log.0") if log.stat().st_size == 64_000_000])
+    skerry.await_state(job, "running")
+    assert len(visitor.get(f"/jobs/{job}/log/download").body) == 64_000_000
+    with closing(HTTPConnection(visitor.address, timeout=60)) as connection:
+        connection.request("GET", f"/jobs/{job}/log/download", None, {"Cookie": visitor.cookie})
+        reply = connection.getresponse()
+        next(root.glob("jobs/*/log.0")).unlink()
+        assert reply.read()[-60:].endswith(b"skerry: this download broke off here; try it again\n")

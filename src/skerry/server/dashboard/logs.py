@@ -18,6 +18,7 @@ from skerry.server.replies import Json
 
 WINDOW_BYTES = 128 * 1024
 WINDOW_LINES = 1000
+STEP_BYTES = 8 * CHUNK  # of a search or a download; each step is a round trip to a live log
 SEARCH_SECONDS = 0.1  # of one request; the browser asks for more
 SEARCH_MATCHES = 200
 AROUND_MATCH = 300
@@ -50,10 +51,13 @@ class Log:
         self.filename = f"job-{job_id}-{position}-attempt-{attempt}-rank-{rank}.log"
 
     def read(self, start: int, end: int) -> bytes:
-        """A chunk at most. A live log holds back what could be the start of a secret."""
-        if start >= min(end, self.size):
+        """A live log holds back what could be the start of a secret."""
+        if (size := min(end, self.size) - start) <= 0:
             return b""
-        return self._logs.read(self._job_id, self._stream, start, self._mask)[: end - start]
+        data = self._logs.read(self._job_id, self._stream, start, self._mask, size)[:size]
+        if not data and self.size - start > self._mask.reach:
+            raise UnreachableError("the log cannot be read now")
+        return data
 
 
 def _log(
@@ -109,10 +113,8 @@ def matches(
     end = log.size if end is None else min(end, log.size)
     deadline = time.monotonic() + SEARCH_SECONDS
     while end and len(found) < SEARCH_MATCHES and time.monotonic() < deadline:
-        start = max(end - CHUNK, 0)
+        start = max(end - (STEP_BYTES if log.is_live else CHUNK), 0)
         data = log.read(start, end)
-        if not data and end < log.size:
-            raise UnreachableError("the log cannot be read now")
         # The next chunk takes the line that this one cuts, or overlaps it if that line is endless.
         first = start and data.find(b"\n", 0, WINDOW_BYTES) + 1
         end = start + (first or (start and len(wanted) - 1))
@@ -129,9 +131,12 @@ def matches(
 def download(log: Chosen) -> StreamingResponse:
     def chunks() -> Iterator[bytes]:
         offset = 0
-        while data := log.read(offset, log.size):
-            yield data
-            offset += len(data)
+        try:
+            while data := log.read(offset, offset + STEP_BYTES):
+                yield data
+                offset += len(data)
+        except UnreachableError:  # a live log has no length by which a browser could tell
+            yield b"\nskerry: this download broke off here; try it again\n"
 
     headers = {"content-disposition": f'attachment; filename="{log.filename}"'}
     if not log.is_live:
