@@ -78,7 +78,6 @@ def looking(watch, sizes):
     watch.command("explain code.yaml")
     watch.call(client.explain, Job(run="true", resources={"accelerators": "A100:8"}))
     watch.command("profile sweep")
-    watch.call(client.profile, "sweep")
     watch.command("wait sweep")
     watch.call(client.job("sweep").wait)
     watch.call(client.wait, list(map(str, range(1, sizes.finished // 10))), note="a tenth of all")
@@ -190,6 +189,7 @@ def steering(watch, sizes):
     watch.command(
         "cancel ID...", action=partial(watch.skerry, "cancel", *ids.split()), once=True, note=note
     )
+    watch.request("POST", "/v1/cancel", body={"jobs": [str(job)]}, once=True, note="a sweep")
     watch.request("POST", "/v1/check", body={"jobs": [{"spec": WAITER}]})
 
 
@@ -228,6 +228,7 @@ def data(watch, sizes):
     watch.command("data stage a --to box", once=True, trips=1)
     watch.call(sets.add, "b", skerry.folder / "b", once=True)
     watch.call(sets.stage, "b", "box", once=True, trips=1)
+    watch.request("POST", "/v1/missing", body={"digests": [f"{n:064}" for n in range(sizes.code)]})
     watch.command("data ls")
     watch.call(sets.__iter__)
     watch.call(sets.versions, "b")
@@ -275,6 +276,8 @@ def team(watch, admin):
     watch.command(f"login {admin.server.url}", input=admin.token)
     for line in ("whoami", "tenants set vision --weight 2", "tenants", "users", "tokens", "audit"):
         watch.command(line)
+    for group in ("clusters", "tenants", "users", "tokens"):
+        watch.command(f"{group} ls")
     watch.command("users add trainer", once=True)
     watch.command("users set trainer --role viewer")
     watch.command("tokens add script")
