@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from skerry.engines.reports import Rank, judge
+from skerry.engines.reports import Rank, Report, judge
 from skerry.model.states import Cause
 
 RUNNING = ["arrived 1 - 10.0.0.1 15000 -", "running 5"]
@@ -24,3 +24,10 @@ def test_the_rank_that_failed_is_the_cause_whoever_reports_first(ends, has_queue
         (Cause.EXIT, 3)
     }
     assert verdicts[-1].is_over
+
+
+def test_the_waits_between_segments_are_added_up():
+    lines = [*RUNNING, "paused 1 10", RUNNING[0], "running 45", "paused 2 10"]
+    report = Report.parse(lines)
+    assert (report.started_at, report.is_between_segments, report.waits(until=60)) == (5, True, 35)
+    assert Report.parse([*lines, "running 70"]).waits(until=99) == 45

@@ -23,6 +23,8 @@ class Report:
     status: int = 0
     setup_failed: bool = False
     is_between_segments: bool = False  # the engine has its next one in the queue
+    ran_until: float = 0  # the latest time at which it is known to have run
+    waited: float = 0  # seconds from the end of each segment to the start of the next
 
     @classmethod
     def parse(cls, lines: Sequence[str]) -> "Report":
@@ -34,9 +36,11 @@ class Report:
                         report.ports, report.cause = tuple(map(int, ports.split(","))), ""
                         report.boot, report.address, report.devices = boot, address, devices
                     case ["running", time]:
-                        report.started_at = report.started_at or int(time) % 2**40
-                        report.is_between_segments = False
-                    case ["paused", _, _]:
+                        at = int(time) % 2**40
+                        report.started_at, report.waited = report.started_at or at, report.waits(at)
+                        report.is_between_segments, report.ran_until = False, at
+                    case ["paused", _, seconds]:
+                        report.ran_until += int(seconds) % 2**40
                         report.is_between_segments = True
                     case ["setup_failed"]:
                         report.setup_failed = True
@@ -44,6 +48,10 @@ class Report:
                         report.status, report.ended_at = int(status) % 256, int(time) % 2**40
                         report.cause = cause
         return report
+
+    def waits(self, until: float) -> float:
+        """All its seconds between segments, with those of a wait that is not over."""
+        return self.waited + (max(until - self.ran_until, 0) if self.is_between_segments else 0)
 
 
 @dataclass(frozen=True)

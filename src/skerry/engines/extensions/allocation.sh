@@ -6,7 +6,8 @@ run_script() {
     begin
     last_seen='' used_at=$now status=0
     while [ -z "$cause" ] && [ $((now - used_at)) -lt "$idle_timeout" ]; do
-        nap 1
+        sleep 1 &
+        wait $! # which a signal ends at once
         read_clock
         victims='' seen=''
         add_marked "$visitor_mark"

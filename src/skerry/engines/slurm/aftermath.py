@@ -4,7 +4,7 @@ Without accounting, Slurm forgets a job five minutes after its end, and a laptop
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from shlex import join
 
 from skerry.engines.engine import Sighting
@@ -14,7 +14,7 @@ from skerry.model.states import Cause, Outcome
 from skerry.sites.site import Site
 
 # This comes before `squeue`: then those that it omits have ended, and are not merely new.
-LIST_BEGUN = f"echo jobs/*/{LOG}"
+LIST = f"echo jobs/*/ jobs/*/{LOG}"
 _LOOK = f"""for name in {{names}}; do
     [ -d jobs/$name ] || continue
     ranks=reported
@@ -34,19 +34,19 @@ _STATES = {
 _VANISHED = Outcome(Cause.LOST, "its node went silent, and Slurm no longer knows the job")
 
 
-def begun(output: str) -> set[str]:
-    """From what LIST_BEGUN printed."""
-    return set(re.findall(rf"\bjobs/(skerry-[\w-]+)/{LOG}", output, re.ASCII))
+def explained(site: Site, listing: str, seen: Mapping[str, Sighting]) -> dict[str, Sighting]:
+    """Of forgotten jobs, and of failed ones, which may have had no wrapper to report for them.
 
-
-def explained(
-    site: Site, seen: Mapping[str, Sighting], forgotten: Collection[str]
-) -> dict[str, Sighting]:
-    """Of forgotten jobs, and of failed ones, which may have had no wrapper to report for them."""
+    `listing` has what LIST printed. A job whose folder is gone has been dealt with.
+    """
+    listed = re.findall(rf"\bjobs/(skerry-[\w-]+)/({LOG})?", listing, re.ASCII)
+    present = {name for name, _ in listed}
+    forgotten = {name for name, has_begun in listed if has_begun and name not in seen}
     failed = {
         name: one.outcome
         for name, one in seen.items()
-        if one.outcome and one.outcome.cause is Cause.EXIT and one.outcome.exit_code
+        if name in present and one.outcome and one.outcome.cause is Cause.EXIT
+        if one.outcome.exit_code
     }
     names = [*failed, *forgotten]
     said = site.run(_LOOK.format(names=join(names))) if names else ""

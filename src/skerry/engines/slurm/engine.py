@@ -98,10 +98,10 @@ class SlurmEngine(Engine):
 
     def poll(self, site: Site) -> Poll:
         has_one_partition = "," not in (self.cluster.partition or "")
-        said = self._squeezed(f"{aftermath.LIST_BEGUN}; {jobs.COMMAND}")
-        begun, found = aftermath.begun(said), jobs.parse(said)
+        said = self._squeezed(f"{aftermath.LIST}; {jobs.COMMAND}")
+        found = jobs.parse(said)
         seen = {name: jobs.sighting(rows, has_one_partition) for name, rows in found.items()}
-        return Poll(seen | aftermath.explained(site, seen, forgotten=begun - seen.keys()))
+        return Poll(seen | aftermath.explained(site, said, seen))
 
     def stop(self, name: str, slots: Sequence[Slot]) -> None:
         try:
