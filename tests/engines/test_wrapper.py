@@ -95,3 +95,10 @@ def test_a_segment_that_was_queued_during_a_cancel_starts_nothing(site):
     site.write({"jobs/job/segment": "2 5\n", "jobs/job/stop": "cancel\n"})
     subprocess.run(run, timeout=60)
     assert (report(site).cause, log(site)) == ("not_started", "")
+
+
+def test_where_sh_is_bash_a_script_gets_the_whole_of_bash(site, tmp_path):
+    (tmp_path / "env.sh").write_text("echo found")
+    cluster = Cluster(name="a", type="local")
+    start = wrapper.write_visit(site, "visit", Job(run="source env.sh"), cluster)["start"]
+    assert subprocess.check_output(["bash", "--posix", start[-1]], cwd=tmp_path) == b"found\n"

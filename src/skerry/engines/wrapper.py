@@ -47,7 +47,9 @@ skerry_after_setup
 """
 
 
+# Where `sh` is bash, its POSIX mode would refuse `source env.sh` and `<(...)`.
 _PREFER_BASH = """\
+[ -z "${BASH_VERSION-}" ] || set +o posix
 [ -n "${BASH_VERSION-}" ] || ! command -v bash >/dev/null || exec bash "$0" "$@"
 """
 
@@ -98,12 +100,13 @@ def read_gate(line: str) -> tuple[list[int], list[str]]:
 def write_visit(site: Site, folder: str, job: Job, cluster: Cluster) -> dict[str, list[str]]:
     """A job's scripts for inside an allocation. Returns what to run beside it: start and stop."""
     path, nodes = f"{site.root}/{folder}", str(job.num_nodes)
-    variables = {"SKERRY_VISIT": folder, "SKERRY_NUM_NODES": nodes, "PET_NNODES": nodes}
+    variables = {"SKERRY_NUM_NODES": nodes, "PET_NNODES": nodes}
     start = exports(variables | cluster.envs | job.envs) + _PREFER_BASH
     start += _user_scripts(job, quote(path), quote(f"{path}/report"))
     texts = _user_texts(job) | {"start": start}
     site.write({f"{folder}/{name}": text for name, text in texts.items()}, [folder])
-    return {"start": ["/bin/sh", f"{path}/start"], "stop": ["--end", f"SKERRY_VISIT={folder}"]}
+    mark = f"SKERRY_VISIT={folder}"
+    return {"start": ["env", mark, "/bin/sh", f"{path}/start"], "stop": ["--end", mark]}
 
 
 def first_port(name: str) -> int:

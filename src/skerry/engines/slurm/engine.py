@@ -61,7 +61,7 @@ class SlurmEngine(Engine):
         return self._login
 
     def survey(self) -> Survey:
-        _, allowed, disk = self._known(RULES_HOLD_FOR)
+        _, allowed, disk = self._recent(RULES_HOLD_FOR)
         said = self._squeezed(nodes.command(self.cluster))
         found = nodes.parse(said, self.cluster, allowed.partitions, disk or 0)
         if not found:
@@ -72,12 +72,12 @@ class SlurmEngine(Engine):
         return Survey(found, allowed.max_time, allowed.max_queued, runtime, disk)
 
     def check(self) -> Iterator[Finding]:
-        yield from checks.findings(self._slurm, self._site, self.cluster, self._known(0).rules)
+        yield from checks.findings(self._slurm, self._site, self.cluster, self._recent(0).rules)
 
     def submit(self, launch: Launch, may_exist: bool) -> str:
         if may_exist and (earlier := self._find(launch.name)) is not None:
             return earlier
-        allowed = self._known(inf).rules  # surveys keep them fresh
+        allowed = self._recent(inf).rules  # surveys keep them fresh
         if not allowed.min_nodes <= len(launch.slots) <= allowed.max_nodes:
             bound = "at most" if len(launch.slots) > allowed.max_nodes else "at least"
             count = min(max(len(launch.slots), allowed.min_nodes), allowed.max_nodes)
@@ -130,7 +130,7 @@ class SlurmEngine(Engine):
     def dial(self, name: str, slots: Sequence[Slot], address: str, port: int) -> Channel:
         return self._login.dial(name, slots, address, port)
 
-    def _known(self, max_age: float) -> _Standing:
+    def _recent(self, max_age: float) -> _Standing:
         if not self._standing or time.monotonic() - self._standing.asked_at > max_age:
             allowed = rules.Rules.parse(self._slurm.run(rules.SCRIPT), self.cluster)
             self._standing = _Standing(time.monotonic(), allowed, free_disk(self._site))
