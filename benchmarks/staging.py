@@ -1,8 +1,10 @@
 """Moving files, beside rsync, cat, rclone and s5cmd. STAGING_FULL=1 takes the full sizes.
 
-STAGING_ONLY=ssh,edit,large,s3,scale chooses among the parts. "Add and stage" is all that a user
-waits for: the command hashes the folder, the server stores it, and the site unpacks it. "Stage" is
-the last step alone, which is all that a further cluster costs.
+STAGING_ONLY=ssh,edit,large,s3,scale chooses among the parts, and STAGING_DELAYS=0,50 among the
+round trips. "Add" hashes a folder and keeps a copy at the server, which no peer does; "stage"
+brings that copy to a site. A folder that is registered with --at goes straight there, as the
+peers' does. Each source is in the page cache when its clock starts, except in `scale`, where
+neither size is.
 """
 
 import os
@@ -15,7 +17,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from shutil import rmtree
 from statistics import median
+from typing import BinaryIO
 
 from benchmarks.harness import Row
 from tests.driver import BIN, Skerry
@@ -27,7 +31,8 @@ FILES = int(os.environ.get("STAGING_FILES") or (50_000 if IS_FULL else 20_000))
 S3_FILES = FILES if IS_FULL else FILES // 5  # the peers take minutes over the full size
 LARGE = 4096 * MIB if IS_FULL else FILES * 25_000
 MOST_FILES = 1_000_000 if IS_FULL else 5 * FILES
-DELAY = 0.025  # each way
+DELAYS = [int(ms) / 2000 for ms in os.environ.get("STAGING_DELAYS", "0,50").split(",")]  # each way
+ROUNDS = int(os.environ.get("STAGING_ROUNDS", "3"))  # of which the median counts; one with a delay
 
 
 def install() -> None:
@@ -45,24 +50,33 @@ def measure() -> Iterator[Row]:
         "scale": scale,
     }
     for name in os.environ.get("STAGING_ONLY", ",".join(parts)).split(","):
-        for delay in (0, DELAY) if name in ("ssh", "edit", "large") else (0,):
+        for delay in DELAYS if name in ("ssh", "edit", "large") else (0,):
             with tempfile.TemporaryDirectory() as folder, closing(Skerry(Path(folder))) as skerry:
                 for row in parts[name](skerry, delay):
                     yield replace(row, what=row.what + ", 50 ms round trip" * bool(delay))
 
 
 def over_ssh(skerry: Skerry, delay: float) -> Iterator[Row]:
-    files, size = make_tree(skerry.folder / "d", FILES)
-    with ssh_site(skerry, delay) as ssh:
-        rsync = "rsync", "-a", "-e", ssh, f"{skerry.folder}/d/", f"box:{skerry.folder}/rsync"
-        for change in ("", ", 1% changed"):
-            theirs, (adding, staging, sent) = timed(*rsync), add_and_stage(skerry, "box")
-            what = f"{FILES:,} files over ssh{change}"
-            yield Row(f"{what}: add and stage", "s", adding + staging, "rsync -a", theirs)
-            yield Row(f"{what}: stage", "s", staging, "rsync -a", theirs)
+    rounds = []
+    with ssh_site(skerry, delay, keep_local=True) as ssh:
+        for name in map("d{}".format, range(1 if delay else ROUNDS)):
+            files, size = make_tree(folder := skerry.folder / name, FILES)
+            rsync = "rsync", "-a", "-e", ssh, f"{folder}/", f"box:{folder}.rsync"
+            theirs, (adding, staging, _) = timed(*rsync, warm=folder), add_and_stage(skerry, name)
+            in_place = sum(add_and_stage(skerry, name, is_registered=True)[:2])
             for file in files[::100]:
                 file.write_bytes(os.urandom(file.stat().st_size))
-        yield Row(f"{what}: bytes sent", "%", 100 * sent / size)
+            again, (*steps, sent) = timed(*rsync, warm=folder), add_and_stage(skerry, name)
+            rounds.append((theirs, adding, staging, in_place, again, sum(steps), sent / size))
+    theirs, adding, staging, in_place, again, changed, share = map(
+        median, zip(*rounds, strict=True)
+    )
+    what = f"{FILES:,} files over ssh"
+    yield Row(f"{what}: stage", "s", staging, "rsync -a", theirs)
+    yield Row(f"{what}: add and stage", "s", adding + staging, "rsync -a", theirs)
+    yield Row(f"{what}: add --at and stage", "s", in_place, "rsync -a", theirs)
+    yield Row(f"{what}, 1% changed: add and stage", "s", changed, "rsync -a", again)
+    yield Row(f"{what}, 1% changed: bytes sent", "%", 100 * share)
 
 
 def one_edit(skerry: Skerry, delay: float) -> Iterator[Row]:
@@ -86,17 +100,22 @@ def one_edit(skerry: Skerry, delay: float) -> Iterator[Row]:
 
 
 def one_large(skerry: Skerry, delay: float) -> Iterator[Row]:
-    (skerry.folder / "d").mkdir()
-    with open(file := skerry.folder / "d/large", "wb") as large:
-        large.writelines(os.urandom(MIB) for _ in range(LARGE // MIB))
-    with ssh_site(skerry, delay) as ssh:
-        theirs = timed(
-            "sh", "-c", f"{ssh} box 'cat >{file}.copy && mv {file}.copy {skerry.folder}' <{file}"
-        )
-        adding, staging, _ = add_and_stage(skerry, "box")
+    rounds, copy = [], skerry.folder / "copy"
+    with ssh_site(skerry, delay, keep_local=True) as ssh:
+        for name in map("d{}".format, range(1 if delay else ROUNDS)):
+            (folder := skerry.folder / name).mkdir()
+            with open(folder / "large", "wb") as large:
+                large.writelines([os.urandom(MIB)] * (LARGE // MIB))
+            theirs = timed("sh", "-c", f"{ssh} box 'cat >{copy}' <{folder}/large", warm=folder)
+            copy.unlink()
+            rounds.append((theirs, *add_and_stage(skerry, name)[:2]))
+            skerry("data", "rm", name)
+            skerry("data", "gc")
+            rmtree(folder)
+    theirs, adding, staging = map(median, zip(*rounds, strict=True))
     what = f"one file of {LARGE // MIB:,} MiB over ssh"
-    yield Row(f"{what}: add and stage", "s", adding + staging, "cat", theirs)
     yield Row(f"{what}: stage", "s", staging, "cat", theirs)
+    yield Row(f"{what}: add and stage", "s", adding + staging, "cat", theirs)
     yield Row(f"{what}: the server's memory", "MiB", peak_memory(skerry.server_pid()))
 
 
@@ -119,16 +138,18 @@ def through_s3(skerry: Skerry, delay: float) -> Iterator[Row]:
         )
         tuned = "--config=", "--transfers=32", "--checkers=32", "--no-check-dest", "--fast-list"
         rclone, here = (servers.program("rclone"), "copy", *tuned), skerry.folder
+        source = here / "d"
         timed(*s5cmd, "mb", "s3://bench")
         peers = {
-            "s5cmd": timed(*s5cmd, "cp", f"{here}/d/", "s3://bench/s5cmd/")
+            "s5cmd": timed(*s5cmd, "cp", f"{source}/", "s3://bench/s5cmd/", warm=source)
             + timed(*s5cmd, "cp", "s3://bench/s5cmd/*", f"{here}/s5cmd/"),
-            "rclone": timed(*rclone, here / "d", remote) + timed(*rclone, remote, here / "rclone"),
+            "rclone": timed(*rclone, source, remote, warm=source)
+            + timed(*rclone, remote, here / "rclone"),
         }
         skerry.home.mkdir()
         (skerry.home / "server.yaml").write_text("store: s3://bench/skerry")
         skerry("server", "start")
-        ours = sum(add_and_stage(skerry, "local")[:2])
+        ours = sum(add_and_stage(skerry, "d", "local")[:2])
     for peer, theirs in peers.items():
         yield Row(f"{S3_FILES:,} files to S3 and out to a site", "s", ours, peer, theirs)
 
@@ -141,6 +162,8 @@ def scale(skerry: Skerry, delay: float) -> Iterator[Row]:
             make_tree(own.folder / "d", count, mean_size=200)
             own("server", "start")
             os.sync()
+            for file in files_in(own.folder / "d"):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             began_at = time.perf_counter()
             adding = subprocess.Popen(
                 [BIN / "skerry", "data", "add", "d", "d"],
@@ -173,21 +196,39 @@ def make_tree(folder: Path, count: int, mean_size: int = 10_500) -> tuple[list[P
     return files, total
 
 
-def add_and_stage(skerry: Skerry, cluster: str) -> tuple[float, float, int]:
+def add_and_stage(
+    skerry: Skerry, name: str, cluster: str = "box", is_registered: bool = False
+) -> tuple[float, float, int]:
     """The seconds of each command, and the bytes sent to the site."""
-    os.sync()
+    settle(folder := skerry.folder / name)
+    name, *source = (f"{name}-at", "--at", f"local:{folder}") if is_registered else (name, name)
     began_at = time.perf_counter()
-    skerry("data", "add", "d", "d", timeout=3600)
+    skerry("data", "add", name, *source, timeout=3600)
     added_at = time.perf_counter()
-    sent = skerry.json("data", "stage", "d", "--to", cluster, timeout=3600)["bytes_sent"]
+    sent = skerry.json("data", "stage", name, "--to", cluster, timeout=3600)["bytes_sent"]
     return added_at - began_at, time.perf_counter() - added_at, sent
 
 
-def timed(*command: object) -> float:
-    os.sync()
+def timed(*command: object, warm: Path | None = None) -> float:
+    settle(warm)
     began_at = time.perf_counter()
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - began_at
+
+
+def settle(warm: Path | None) -> None:
+    """Finish earlier writes, and read this folder into the page cache."""
+    os.sync()
+    for file in files_in(warm) if warm else ():
+        while file.read(MIB):
+            pass
+
+
+def files_in(folder: Path) -> Iterator[BinaryIO]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with open(f"{parent}/{name}", "rb", 0) as file:
+                yield file
 
 
 def peak_memory(pid: int) -> float:
@@ -195,7 +236,7 @@ def peak_memory(pid: int) -> float:
 
 
 @contextmanager
-def ssh_site(skerry: Skerry, delay: float) -> Iterator[str]:
+def ssh_site(skerry: Skerry, delay: float, keep_local: bool = False) -> Iterator[str]:
     """The cluster `box`, and an ssh command for the peers. Both have their connections open."""
     keys, port, slow_port = skerry.folder / "ssh", servers.free_port(), servers.free_port()
     keys.mkdir()
@@ -214,7 +255,7 @@ def ssh_site(skerry: Skerry, delay: float) -> Iterator[str]:
     with servers.serving(sshd, port), servers.serving(link, slow_port):
         subprocess.run([*ssh.split(), "-MNf", "box"], check=True)
         entry = {"name": "box", "type": "ssh", "hosts": ["box"], "ssh_config": f"{keys}/config"}
-        skerry.add_clusters(entry | {"root": f"{skerry.folder}/root"})
+        skerry.add_clusters(entry | {"root": f"{skerry.folder}/root"}, keep_local=keep_local)
         try:
             yield ssh
         finally:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -107,3 +108,29 @@ def test_links_that_lead_out(take, tmp_path):
     (folder / "loop").symlink_to(tmp_path)
     with pytest.raises(InvalidError, match="loop is a link to a folder that contains it"):
         take(folder, is_work_folder=False)
+
+
+def test_a_file_that_changes_or_goes_after_the_listing_is_not_sent_ahead(tmp_path):
+    folder, ahead = write(tmp_path / "in", {"edited": "1", "gone": "2", "still": "3"}), []
+
+    def meter(task, size):
+        if task.startswith("reading"):
+            write(folder, {"edited": "longer"})
+            (folder / "gone").unlink()
+        return nullcontext(lambda size: None)
+
+    snapshot = Snapshot(
+        folder, tmp_path / "home", False, meter, lambda *read: ahead.append(read[1])
+    )
+    assert {entry.path: entry.size for entry in snapshot.manifest} == {"edited": 6, "still": 1}
+    assert ahead == [b"3"]
+
+
+def test_the_hashes_of_folders_that_are_no_longer_used_are_forgotten(take, tmp_path):
+    for name in ("old", "used"):
+        take(write(tmp_path / name, {"a": name}))
+    for cache in (caches := tmp_path / "home/hashes").iterdir():
+        os.utime(cache, (0, 0))
+    take(tmp_path / "used")
+    take(write(tmp_path / "new", {"a": ""}))
+    assert len(list(caches.iterdir())) == 2

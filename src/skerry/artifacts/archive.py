@@ -22,6 +22,10 @@ PACK_SIZE = 32 * CHUNK
 PACKED_EXTRA = 1024  # about what a file's header and padding add
 LARGE = 8 * CHUNK  # a larger file streams, to and from a pack of its own
 
+# The sites' own tar. GNU's would move 10 KiB at a time and take backslashes in names for escapes,
+# and macOS's would add files of its own.
+TAR = "TAR_OPTIONS='-b 128 --no-unquote --hard-dereference' COPYFILE_DISABLE=1 tar"
+
 Member = tuple[Entry, Iterable[bytes]]  # an entry, and a file's bytes
 
 # name, mode, owner and group, size, time, checksum, type, link, magic, a ustar name's start

@@ -17,7 +17,7 @@ from shlex import quote
 from typing import Literal, NamedTuple
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import PACKED_EXTRA, Member, write_archive
+from skerry.artifacts.archive import PACKED_EXTRA, TAR, Member, write_archive
 from skerry.artifacts.drafts import FILE_WORTH, Draft, Progress, counted, removal
 from skerry.artifacts.manifest import FILE, FOLDER, Entry, Manifest, Totals
 from skerry.artifacts.room import DISK, Disk
@@ -132,7 +132,7 @@ def update(site: Site, store: Store, folder: str, old: str, new: str, progress: 
     site.feed(
         f"cd {quote(folder)} && {removal('.', unwanted)} || exit\n"
         f'for one in {" ".join(emptied)}; do rmdir "$one" 2>/dev/null; done\n'
-        f"umask 022 && tar -xof - && rm {mark}",
+        f"umask 022 && {TAR} -xof - && rm {mark}",
         counted(archive, progress),
         about=fresh.totals.weight(PACKED_EXTRA),
     )

@@ -12,7 +12,7 @@ from itertools import chain
 from shlex import quote
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import CHUNK, PACKED_EXTRA, HardLink, Member, write_archive
+from skerry.artifacts.archive import CHUNK, PACKED_EXTRA, TAR, HardLink, Member, write_archive
 from skerry.artifacts.manifest import FILE, FOLDER, Entry, Manifest, Totals
 from skerry.sites.site import LONG_PATIENCE, Site
 
@@ -71,7 +71,7 @@ class Draft:
         mark = f"whole-{secrets.token_hex(4)}"
         last: list[Member] = [(Entry(mark, FILE), ())]
         archive = write_archive(chain(((inside(e), d) for e, d in members), last), self.writable)
-        script = f"mkdir -p {self.tree} && cd {self.folder} && umask 022 && tar -xof -"
+        script = f"mkdir -p {self.tree} && cd {self.folder} && umask 022 && {TAR} -xof -"
         try:
             about = totals and totals.weight(PACKED_EXTRA)
             self.site.feed(f"{script} && [ -e {mark} ]", counted(archive, self.progress), about)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from shlex import join, quote
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import HardLink, Member, read_archive
+from skerry.artifacts.archive import TAR, HardLink, Member, read_archive
 from skerry.artifacts.drafts import batches
 from skerry.artifacts.manifest import FOLDER, LINK, Entry, Manifest, link_within
 from skerry.artifacts.store import Store
@@ -13,8 +13,6 @@ from skerry.sites.site import LONG_PATIENCE, Site
 
 Choice = Callable[[Iterable[Entry]], Iterable[Entry]]
 
-# GNU tar would take backslashes in names for escapes, and macOS's would add files of its own.
-TAR = "TAR_OPTIONS='--no-unquote --hard-dereference' COPYFILE_DISABLE=1 tar"
 # What a job made unreadable is still ours.
 _UNLOCK = (
     "find . -type d ! -perm -500 -exec chmod u+rx {} \\;"

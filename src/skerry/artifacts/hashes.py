@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from skerry.artifacts.manifest import Entry
 
 FINE_TICK_NS = 20 * 10**6
 COARSE_TICK_NS = 2 * 10**9  # for file systems that keep whole seconds
+KEPT_FOR = 90 * 86400  # seconds since a folder's cache was last read
 
 
 def stamp(status: os.stat_result) -> str:
@@ -28,9 +30,10 @@ class HashCache:
         self._seen: dict[str, str] = {}
         self._has_news = False
         with (
-            suppress(FileNotFoundError, EOFError, ValueError, TypeError),
+            suppress(OSError, EOFError, ValueError, TypeError),
             self._file.open("rb") as file,
         ):
+            os.utime(file.fileno())
             while True:
                 self._known.update(marshal.loads(marshal.load(file)))
 
@@ -55,6 +58,9 @@ class HashCache:
 
     def _write(self) -> None:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for other in () if self._file.exists() else self._file.parent.iterdir():
+            if time.time() - other.stat().st_mtime > KEPT_FOR:
+                other.unlink()
         draft = self._file.with_suffix(f".{os.getpid()}-{id(self)}")
         records = iter(self._seen.items())
         with draft.open("wb") as file:

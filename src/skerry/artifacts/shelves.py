@@ -4,6 +4,8 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Protocol
 
@@ -55,11 +57,17 @@ class FolderShelf:
             return b""
 
     def read(self, spans: Iterable[Span]) -> Iterator[bytes]:
-        for name, start, stop in spans:
-            data = b""
-            with suppress(FileNotFoundError), open(f"{self._folder}/{name}", "rb", 0) as file:
-                data = os.pread(file.fileno(), stop - start, start)
-            yield data
+        # A file stays open from one span to the next, so that the system reads ahead in it.
+        for name, run in groupby(spans, itemgetter(0)):
+            try:
+                file = os.open(f"{self._folder}/{name}", os.O_RDONLY)
+            except FileNotFoundError:
+                yield from (b"" for _ in run)
+                continue
+            try:
+                yield from (os.pread(file, stop - start, start) for _, start, stop in run)
+            finally:
+                os.close(file)
 
     def listing(self, folder: str) -> Iterator[tuple[str, int]]:
         for file in (self._folder / folder).glob("*"):

@@ -11,7 +11,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from skerry.artifacts.archive import CHUNK, LARGE, Member
-from skerry.artifacts.hashes import HashCache
+from skerry.artifacts.hashes import HashCache, stamp
 from skerry.artifacts.ignore import SECRET_REACH, is_secret
 from skerry.artifacts.manifest import Entry, Manifest
 from skerry.artifacts.walk import Walk
@@ -91,11 +91,12 @@ class Snapshot:
         self.files_read += 1
         entry = Entry(found.path, found.kind, size, hasher.hexdigest())
         looks_secret = is_secret(entry.path.rpartition("/")[2], data)
-        if size == found.size:
+        # One that has changed meanwhile is read again for its upload, and must then be the same.
+        if is_still := stamp(os.fstat(file)) == found.content:
             hashes.remember(found, began_at, entry.content, looks_secret)
         if looks_secret and self._withholds(entry.path):
             return []
-        if size == len(data) <= LARGE:
+        if is_still and size == len(data) <= LARGE:
             self._on_read(entry, data)
         return [entry]
 

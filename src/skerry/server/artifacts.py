@@ -1,5 +1,6 @@
 """Routes that move files: snapshots in, outputs out."""
 
+import asyncio
 import io
 import time
 from collections.abc import Iterator
@@ -121,8 +122,8 @@ def _live_outputs(call: Call, job_id: int) -> dict[int, Output]:
 
 
 def _chunks(request: Request) -> Iterator[bytes]:
-    """The body, for a worker thread."""
-    stream = request.stream()
+    """The body, for a worker thread. Each chunk arrives while the last is worked on."""
+    stream, loop = request.stream(), anyio.from_thread.run_sync(asyncio.get_running_loop)
 
     async def next_chunk() -> bytes:
         parts, size = [], 0
@@ -131,8 +132,12 @@ def _chunks(request: Request) -> Iterator[bytes]:
             size += len(part)
         return b"".join(parts)
 
+    coming = asyncio.run_coroutine_threadsafe(next_chunk(), loop)
     try:
-        while chunk := anyio.from_thread.run(next_chunk):
+        while chunk := coming.result():
+            coming = asyncio.run_coroutine_threadsafe(next_chunk(), loop)
             yield chunk
     except ClientDisconnect:
         raise InvalidError("the upload was cut short") from None
+    finally:
+        coming.cancel()

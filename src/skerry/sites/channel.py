@@ -1,6 +1,5 @@
 """A pipe to a site: to one `sh` there, or to a port."""
 
-import fcntl
 import os
 import select
 import signal
@@ -39,47 +38,40 @@ class ProcessChannel:
         self,
         command: Sequence[str],
         environment: Mapping[str, str] | None = None,
-        diagnose: Callable[[str], UnreachableError] = UnreachableError,
+        diagnose: Callable[[str], UnreachableError] | None = None,
     ) -> None:
+        """`diagnose` is given what the process said as it ended."""
         self._diagnose = diagnose
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the channel
+        # Pipes would wake us for every few KiB that ssh takes, and halve a transfer's rate.
+        (self._input, its_input), (self._output, its_output) = _pair(), _pair()
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._complaints,
-                bufsize=0,
-                env=environment,
-                start_new_session=True,
-            )
+            with its_input, its_output:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=its_input,
+                    stdout=its_output,
+                    stderr=self._complaints,
+                    env=environment,
+                    start_new_session=True,
+                )
         except OSError as error:
-            self._complaints.close()
+            self._close_ends()
             raise UnreachableError(f"cannot start {command[0]}: {error.strerror}") from None
-        assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-        os.set_blocking(self._input.fileno(), False)
-        for pipe in (self._input, self._output):  # so that both ends of a transfer keep busy
-            with suppress(AttributeError, OSError):  # Linux alone, and up to a user's quota
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, READ_SIZE)
 
     def send(self, data: bytes, patience: float) -> None:
-        rest = memoryview(data)
-        while rest:
-            try:
-                rest = rest[os.write(self._input.fileno(), rest) :]
-            except BlockingIOError:
-                _await(self._input.fileno(), select.POLLOUT, patience)
-            except BrokenPipeError:
-                raise self._broken() from None
+        try:
+            _send(self._input, data, patience)
+        except OSError:
+            raise self._broken() from None
 
     def end_input(self) -> None:
         self._input.close()
 
     def receive(self, patience: float) -> bytes:
-        _await(self._output.fileno(), select.POLLIN, patience)
-        if data := os.read(self._output.fileno(), READ_SIZE):
-            return data
+        with suppress(OSError):
+            if data := _receive(self._output, patience):
+                return data
         raise self._broken()
 
     def is_open(self) -> bool:
@@ -90,6 +82,9 @@ class ProcessChannel:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._close_ends()
+
+    def _close_ends(self) -> None:
         for stream in (self._input, self._output, self._complaints):
             stream.close()
 
@@ -98,7 +93,7 @@ class ProcessChannel:
             self._process.wait(1)
         self._complaints.seek(0)
         said = self._complaints.read(8192).decode(errors="replace").strip()
-        return self._diagnose(said or "the connection closed")
+        return self._diagnose(said) if self._diagnose else UnreachableError(said or "sh ended")
 
 
 class SocketChannel:
@@ -114,11 +109,8 @@ class SocketChannel:
         return cls(connection)
 
     def send(self, data: bytes, patience: float) -> None:
-        rest = memoryview(data)
-        while rest:
-            with _as_unreachable():
-                _await(self._socket.fileno(), select.POLLOUT, patience)
-                rest = rest[self._socket.send(rest, socket.MSG_DONTWAIT) :]
+        with _as_unreachable():
+            _send(self._socket, data, patience)
 
     def end_input(self) -> None:
         with _as_unreachable():
@@ -126,8 +118,7 @@ class SocketChannel:
 
     def receive(self, patience: float) -> bytes:
         with _as_unreachable():
-            _await(self._socket.fileno(), select.POLLIN, patience)
-            if data := self._socket.recv(READ_SIZE):
+            if data := _receive(self._socket, patience):
                 return data
         raise UnreachableError("the connection closed")
 
@@ -148,8 +139,28 @@ def _as_unreachable() -> Iterator[None]:
         raise UnreachableError(getattr(error, "strerror", None) or str(error)) from None
 
 
-def _await(descriptor: int, event: int, patience: float) -> None:
+def _pair() -> tuple[socket.socket, socket.socket]:
+    ends = socket.socketpair()
+    for end in ends:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, READ_SIZE)
+    return ends
+
+
+def _send(end: socket.socket, data: bytes, patience: float) -> None:
+    rest = memoryview(data)
+    while rest:
+        _await(end, select.POLLOUT, patience)
+        with suppress(BlockingIOError):
+            rest = rest[end.send(rest, socket.MSG_DONTWAIT) :]
+
+
+def _receive(end: socket.socket, patience: float) -> bytes:
+    _await(end, select.POLLIN, patience)
+    return end.recv(READ_SIZE)
+
+
+def _await(end: socket.socket, event: int, patience: float) -> None:
     poller = select.poll()
-    poller.register(descriptor, event)
+    poller.register(end, event)
     if not poller.poll(patience * 1000):
         raise UnreachableError(f"no answer for {patience:g} s")

@@ -144,4 +144,5 @@ class SshSite(Site):
     def _broken(self, said: str) -> UnreachableError:
         if "Session open refused" in said:
             return UnreachableError(f"{self._host} allows no more sessions (sshd's MaxSessions)")
-        return UnreachableError(f"the connection to {self._host} closed: {said.splitlines()[0]}")
+        closed = f"the connection to {self._host} closed"
+        return UnreachableError(": ".join([closed, *said.splitlines()[:1]]))

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from shlex import join, quote
 
 from skerry.artifacts import listings
-from skerry.artifacts.archive import HardLink, Member, read_archive
+from skerry.artifacts.archive import TAR, HardLink, Member, read_archive
 from skerry.artifacts.drafts import batches
-from skerry.artifacts.folders import TAR, with_relative_links
+from skerry.artifacts.folders import with_relative_links
 from skerry.artifacts.listings import Watch
 from skerry.artifacts.manifest import LINK, Entry, Manifest
 from skerry.artifacts.sources import web
@@ -69,7 +69,7 @@ class PeerSource(Source):
 
         def pull(files: Sequence[Entry]) -> str:
             # New times, or scratch space would be purged of it the same night.
-            return f"{through(shell, self._packing(files))} | tar -xomf -"
+            return f"{through(shell, self._packing(files))} | {TAR} -xomf -"
 
         for shell in self._shells(site):
             trial = through(shell, f"{self._sealed()} && echo sealed") + " 2>/dev/null; true"
