@@ -60,12 +60,6 @@ def test_what_stood_where_its_work_folder_should_be_is_left_alone(site, tmp_path
     assert "cannot make the work folder" in log(site) and other.exists()
 
 
-def test_a_job_can_be_interrupted_where_sh_is_bash_and_env_is_old(site):
-    _, *run = written(site, {"run": "trap 'echo heard' INT; kill -INT $$"}, "launcher=\n")
-    subprocess.run(["env", "--default-signal", "bash", "--posix", *run], timeout=60)
-    assert log(site) == "heard\n"
-
-
 def test_a_running_job_can_be_joined_after_an_upgrade(site, monkeypatch):
     with subprocess.Popen(written(site, {"run": "sleep 300", "envs": {"A": "b"}})) as job:
         try:

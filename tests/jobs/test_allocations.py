@@ -35,6 +35,14 @@ def test_each_run_sees_the_edits_and_keeps_what_the_last_one_made(two_nodes, all
     assert two_nodes.logs(held) == ""
 
 
+def test_a_first_update_that_failed_is_made_again(two_nodes, allocate):
+    held = allocate({"resources": JOB["resources"], "run": "true"})
+    two_nodes.run({"run": "mkdir -p main.sh/in-the-way"}, "--in", held)
+    two_nodes.run(JOB, "--in", held, code=1)
+    two_nodes.run({"run": "rm -r main.sh"}, "--in", held)
+    assert two_nodes.run(JOB, "--in", held).stdout == "first\n"
+
+
 def test_output_comes_back(two_nodes, allocate):
     job = JOB | {"run": 'echo 1 >"$SKERRY_OUTPUT/loss"'}
     two_nodes.run(job, "--in", allocate(JOB), "--output", "out")
@@ -92,4 +100,4 @@ def test_what_it_was_not_made_for_is_refused(two_nodes, allocate):
     for message, change in refusals.items():
         assert message in two_nodes.run(JOB | change, "--in", held, code=2).stderr
     plain = two_nodes.submit("run: sleep 300")
-    assert "is no allocation" in two_nodes.run(JOB, "--in", plain, code=2).stderr
+    assert "is not an allocation" in two_nodes.run(JOB, "--in", plain, code=2).stderr

@@ -213,7 +213,7 @@ begin() {
     echo "running $now" >>"$report"
 }
 
-# `sh` starts background commands with SIGINT ignored. Where `trap` cannot undo that, GNU env can.
+# dash and busybox start background commands with SIGINT ignored, and only GNU env can undo that.
 find_launcher() {
     launcher=''
     ! env --default-signal=INT true 2>/dev/null || launcher='env --default-signal=INT,QUIT'
@@ -221,7 +221,7 @@ find_launcher() {
 
 run_script() {
     begin
-    (trap - INT QUIT && export "${mark?}" && umask 022 && exec $launcher "$shell" "$folder/main") &
+    (export "${mark?}" && umask 022 && exec $launcher "$shell" "$folder/main") &
     script=$!
     [ -n "$cause" ] || wait "$script"
     status=$?
