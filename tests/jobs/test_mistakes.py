@@ -42,12 +42,20 @@ def test_jobs_of_one_name_keep_their_outputs_and_lines_apart(skerry):
     assert found == {"1": "1\n", "2": "2\n", "own": "3\n"}
 
 
+def test_python_takes_one_text_where_it_takes_several(skerry):
+    file = skerry.write("job.yaml", "name: '12x'\nrun: cd $SKERRY_OUTPUT; touch a.txt b.log")
+    [job] = skerry.client.submit_files(str(file))
+    assert [one.id for one in skerry.client.wait("12x")] == [job.id]
+    assert [one.id for one in skerry.client.jobs("succeeded")] == [job.id]
+    assert job.fetch(skerry.folder / "out", include="*.txt") == 1
+
+
 def test_ctrl_c_exits_130(skerry):
     os.mkfifo(skerry.folder / "pipe")
     waiting = skerry.start("convert", "pipe")
     with (skerry.folder / "pipe").open("w"):  # which returns once the command is reading it
         waiting.send_signal(signal.SIGINT)
-        assert waiting.wait(30) == 130
+    assert waiting.wait(30) == 130
 
 
 def test_a_full_disk_under_the_output_is_no_traceback(skerry):

@@ -79,6 +79,7 @@ def test_other_ways_to_type_it_give_the_same_job(old, new):
         ("```yaml\nrun: a\n```", "job.yaml:1: remove the ``` lines"),
         ('// a note\n{"run": "a"}', "remove the // line"),
         ('name: a\nrun: "\\ud800"', "job.yaml:2: it holds text that is not valid Unicode"),
+        ("run: a\nsecrets: [A]\nper_cluster: {c: {envs: {A: b}}}", ":2: A is in both envs and"),
         ("run: echo a: b", "job.yaml:1: unexpected ': '"),
         ("run: a\n---\nrun: b\nretries: -1", "job.yaml:4: retries: must be at least 0"),
         ("run: a\nplacement: {strategy: sonest}", "did you mean 'soonest'?"),

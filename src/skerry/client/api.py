@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from skerry.client.submission import Submission
     from skerry.model.job import Job
 
+Jobs = Iterable[JobHandle | str] | JobHandle | str
+
 PAGE = 5000
 LONGEST_WAIT = 30.0  # of one request
 MAX_BREAKS = 5  # of a log stream, with nothing read in between
@@ -50,11 +52,12 @@ class Client:
 
     def submit_files(
         self,
-        files: Iterable[FilePath],
+        files: Iterable[FilePath] | FilePath,
         envs: Mapping[str, str] | None = None,
         on: str | None = None,
         hold: bool = False,
     ) -> list[JobHandle]:
+        files = [files] if isinstance(files, str | os.PathLike) else files
         ids = self._submission().add_files(files, envs, on).submit(hold)
         return [JobHandle(self, one) for one in ids]
 
@@ -90,7 +93,7 @@ class Client:
         found: list[Status] = []
         while size := PAGE if limit is None else min(PAGE, limit - len(found)):
             before = found[-1].id if found else None
-            query = {"state": list(states), "name": name, "before": before, "limit": size}
+            query = {"state": states, "name": name, "before": before, "limit": size}
             page = self.connection.call("GET", "/v1/jobs", None, **query)
             found += map(Status.of, page)
             if len(page) < size:
@@ -99,13 +102,13 @@ class Client:
 
     def wait(
         self,
-        jobs: Iterable[JobHandle | str],
+        jobs: Jobs,
         timeout: float | None = None,
         may_time_out: bool = False,
     ) -> list[Status]:
         """Until all have ended. Raises `TimeoutError`, unless `may_time_out`."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        references, statuses = [str(job) for job in jobs], list[Status]()
+        references, statuses = _references(jobs), list[Status]()
         while len(statuses) < len(references):
             left = LONGEST_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
             asked = references[len(statuses) : len(statuses) + PAGE]
@@ -118,22 +121,20 @@ class Client:
             statuses += page[: page.index(unfinished)] if unfinished and left else page
         return statuses
 
-    def cancel(self, jobs: Iterable[JobHandle | str], replica: int | None = None) -> None:
+    def cancel(self, jobs: Jobs, replica: int | None = None) -> None:
         """Together, so that none starts in the room that another leaves."""
-        references = [str(job) for job in jobs]
+        references = _references(jobs)
         for start in reversed(range(0, len(references), PAGE)):
             body = {"jobs": references[start : start + PAGE]}
             self.connection.call("POST", "/v1/cancel", body, replica=replica)
 
-    def stream(
-        self, jobs: Iterable[JobHandle | str], **wanted: Any
-    ) -> Iterator[LogChunk | HistoryEvent | Status]:
+    def stream(self, jobs: Jobs, **wanted: Any) -> Iterator[LogChunk | HistoryEvent | Status]:
         """Logs, with each job's status at its end; with `follow=True`, its history as well.
 
         `replica`, `role`, `attempt` and `rank` choose among the logs, and `tail` counts lines. It
         goes on through a restart of the server, without a gap or a repeat.
         """
-        left, offsets, breaks = [str(job) for job in jobs], dict[str, int](), 0
+        left, offsets, breaks = _references(jobs), dict[str, int](), 0
         while left:
             body = wanted | {"jobs": left, "offsets": offsets}
             with self.connection.open("POST", "/v1/logs", body) as reply:
@@ -146,11 +147,9 @@ class Client:
             if left and (breaks := breaks + 1) > MAX_BREAKS:
                 raise UnreachableError("the server keeps breaking off the log; see its own log")
 
-    def needs_server_because(
-        self, jobs: Iterable[JobHandle | str], patience: float = 0
-    ) -> str | None:
+    def needs_server_because(self, jobs: Jobs, patience: float = 0) -> str | None:
         """None once the jobs would run to their end with this machine off."""
-        body = {"jobs": [str(job) for job in jobs], "patience": patience}
+        body = {"jobs": _references(jobs), "patience": patience}
         answer: dict[str, str | None] = self.connection.call("POST", "/v1/reliance", body)
         return answer["needs_server_because"]
 
@@ -176,6 +175,11 @@ class Client:
         from skerry.client.submission import Submission
 
         return Submission(self.connection, self.home, self.observer)
+
+
+def _references(jobs: Jobs) -> list[str]:
+    """`"12"` is job 12, and not jobs 1 and 2."""
+    return [str(jobs)] if isinstance(jobs, JobHandle | str) else [str(job) for job in jobs]
 
 
 def _read_frames(

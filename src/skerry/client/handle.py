@@ -98,7 +98,7 @@ class JobHandle:
         from skerry.artifacts.archive import CHUNK, read_archive
         from skerry.artifacts.unpack import unpack
 
-        path, query = f"/v1/jobs/{self.id}/output", {"include": list(include), "replica": replica}
+        path, query = f"/v1/jobs/{self.id}/output", {"include": include, "replica": replica}
         with self._client.connection.open("GET", path, None, **query) as reply:
             size = int(reply.getheader("skerry-size") or 0) or None
             with self._client.observer.progress(f"fetching job {self.id}", size) as advance:

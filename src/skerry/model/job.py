@@ -152,14 +152,6 @@ class Variant(Settings):
     setup: Text | None = None
     run: Script | None = None
 
-    @model_validator(mode="after")
-    def _variables_do_not_clash(self) -> Self:
-        if both := [name for name in self.secrets if name in self.envs]:
-            raise fault_at("secrets", f"{both[0]} is in both envs and secrets")
-        if len({input_variable(name) for name in self.inputs}) < len(self.inputs):
-            raise fault_at("inputs", "two inputs have names that differ only in case, - or _")
-        return self
-
 
 class Serving(Settings):
     """What an instance of a service is given, and how it is watched."""
@@ -235,6 +227,15 @@ class Job(Variant, Serving):
         except CycleError as error:
             cycle = " > ".join(error.args[1])
             raise fault_at("roles", f"these roles wait for one another: {cycle}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _variables_do_not_clash(self) -> Self:
+        for job in (*self.variants(), *map(self.as_role, self.roles)):
+            if both := [name for name in job.secrets if name in job.envs]:
+                raise fault_at("secrets", f"{both[0]} is in both envs and secrets")
+            if len({input_variable(name) for name in job.inputs}) < len(job.inputs):
+                raise fault_at("inputs", "two inputs have names that differ only in case, - or _")
         return self
 
     @model_validator(mode="after")

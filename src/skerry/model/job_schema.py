@@ -101,8 +101,8 @@ class _AsTyped(GenerateJsonSchema):
         if function is Listed.func:
             return {"anyOf": [inner, {"type": _TEXT}]}
         if function is Switch.func:
-            words = {"type": "string", "pattern": _any_case("true", "false")}
-            return {"anyOf": [inner, {"type": "boolean"}, words]}
+            quoted = {"type": "string", "pattern": _any_case("true", "false")}
+            return {"anyOf": [inner, {"type": "boolean"}, quoted]}
         if function is AnyCase.func:
             words = inner.get("enum") or [inner["const"]]
             return {"anyOf": [{"enum": words}, {"type": "string", "pattern": _any_case(*words)}]}
