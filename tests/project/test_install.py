@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.driver import PROJECT
+from tests.project.manual import PAGES, steps
 
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(900)]
 
@@ -57,3 +58,16 @@ def test_it_runs_outside_the_checkout(clone, demo, tmp_path, source):
         assert "it works\n" in call(programs / "skerry", "run", "job.yaml", **options)
     finally:
         call(programs / "skerry", "server", "stop", **options)
+
+
+def test_what_jobs_import_needs_only_what_its_page_installs(clone, tmp_path):
+    call(sys.executable, "-m", "venv", tmp_path)
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    install = next(step.text for step in steps(PAGES["storage"]) if step.text.startswith("pip"))
+    call("sh", "-c", install, cwd=clone, env=env)
+    script = """
+import petrel_client.client, skerry.ranktable.modelarts
+from skerry.storage import Endpoint, Storage
+print(Storage(Endpoint("http://127.0.0.1:1", "key", "secret")).presign("s3://bucket/key"))
+"""
+    assert "X-Amz-Signature" in call(tmp_path / "bin/python", "-c", script, cwd=tmp_path)
