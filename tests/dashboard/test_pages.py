@@ -1,6 +1,7 @@
 """What the pages say."""
 
 import re
+import shutil
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
@@ -48,6 +49,18 @@ def test_a_cluster_that_is_away_says_why(skerry, visitor):
     (east,) = (one for one in skerry.json("clusters") if one["name"] == "east")
     assert east["state"] == "unreachable"
     assert f"unreachable {east['reason']}" in visitor.get("/").words
+
+
+def test_the_use_of_a_cluster_that_has_gone_is_unknown(skerry, visitor):
+    site = skerry.folder / "site"
+    skerry.add_clusters(cluster("east", "A100:4") | {"root": str(site / "root")})
+    assert "Accelerators in use 0 of 4" in visitor.get("/").words
+    shutil.rmtree(site)
+    site.touch()
+    assert skerry.client.clusters.refresh("east")["state"] == "unreachable"
+    assert "Accelerators in use ? of 4" in visitor.get("/").words
+    skerry.add_clusters(cluster("west", "H100:8"))
+    assert "Accelerators in use 0 of 12, with 4 unknown" in visitor.get("/").words
 
 
 def test_jobs_are_filtered_searched_and_paged(skerry, visitor):
@@ -219,3 +232,11 @@ def test_a_download_that_loses_its_live_log_says_so(skerry, visitor):
         reply = connection.getresponse()
         next(root.glob("jobs/*/log.0")).unlink()
         assert reply.read()[-60:].endswith(b"skerry: this download broke off here; try it again\n")
+
+
+def test_a_running_job_offers_what_it_has_so_far(skerry, visitor):
+    job = skerry.submit({"run": "echo step-7 >$SKERRY_OUTPUT/checkpoint; echo saved; sleep 300"})
+    skerry.await_log(job, "saved")
+    skerry.await_state(job, "running")
+    page = visitor.get(f"/jobs/{job}?tab=output").body.decode()
+    assert b"step-7" in visitor.get(re.search(r'href="([^"]+output.tar)"', page)[1]).body
