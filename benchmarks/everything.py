@@ -7,6 +7,7 @@ fails if something is neither timed nor in UNTIMED. EVERYTHING_SCALES=10 takes o
 """
 
 import os
+import subprocess
 import tempfile
 import threading
 from contextlib import closing, suppress
@@ -17,46 +18,52 @@ from urllib.request import ProxyHandler, build_opener
 from benchmarks import everything_world as world
 from benchmarks.everything_watch import EVERYTHING, ROUND_TRIP, Watch
 from benchmarks.everything_world import FILE_SIZE, WAITER, Sizes
-from benchmarks.staging import install, ssh_site
+from benchmarks.staging import ssh_site
 from skerry import Job, SkerryError
+from tests.applies.samples import deployment, joined
 from tests.dashboard.visitor import Visitor, link_for
 from tests.driver import Skerry
+from tests.kubernetes_lab import Kube
+from tests.lab import running as running_lab
+from tests.postgres import PostgresServer
 from tests.team_driver import Team
 
-__all__ = ["install", "measure"]
+# Names from EVERYTHING, each with the reason why it cannot be timed.
+UNTIMED: dict[str, str] = {}
 
-UNTIMED = {
-    "needs a Kubernetes API server, whose time it is": {
-        *("skerry apply", "skerry delete", "Applies.apply", "Applies.status", "Applies.delete"),
-        *(f"{method} /v1/applies/{{name}}" for method in ("PUT", "GET", "DELETE")),
-    },
-    "needs PostgreSQL, and is run once in a server's life": {"skerry server migrate"},
-}
+
+def install():
+    subprocess.run(["lab/install"], check=True)
 
 
 def measure():
     rows = []
-    for scale in map(int, os.environ.get("EVERYTHING_SCALES", "1,10").split(",")):
-        watch = visit_all(Sizes().times(scale), "usual" if scale == 1 else f"{scale}x")
-        excused = set().union(*UNTIMED.values())
-        assert not (missed := EVERYTHING - watch.seen - excused), f"not timed: {sorted(missed)}"
-        assert not (stale := excused - (EVERYTHING - watch.seen)), f"not untimed: {sorted(stale)}"
-        rows += watch.rows
+    with running_lab("kube-up", f"bench{os.getpid()}", NODES="0") as lab:
+        for scale in map(int, os.environ.get("EVERYTHING_SCALES", "1,10").split(",")):
+            watch = visit_all(Sizes().times(scale), "usual" if scale == 1 else f"{scale}x", lab)
+            missed = EVERYTHING - watch.seen
+            assert missed == UNTIMED.keys(), f"not timed, or not untimed: {missed ^ UNTIMED.keys()}"
+            rows += watch.rows
     yield from sorted(rows, key=lambda row: row.theirs - row.ours)
 
 
-def visit_all(sizes, label):
+def visit_all(sizes, label, lab):
     with tempfile.TemporaryDirectory() as folder:
         skerry = Skerry(Path(folder))
         world.found(skerry, sizes)
         with ssh_site(skerry, ROUND_TRIP / 2), closing(skerry):
             world.populate(skerry, sizes)
             watch = Watch(skerry, label)
-            for part in (looking, pages, running, steering, clusters, data, files_alone, server):
+            for part in (looking, pages, running, steering, clusters, data, files_alone):
                 part(watch, sizes)
+            manifests(watch, sizes, Kube(lab, Path(folder), ("rbac.yaml", "apply-rbac.yaml")))
+            server(watch, sizes)
             with closing(Team(Path(folder), None, home=skerry.home)) as admin:
                 watch.use(admin)
-                team(watch, admin)
+                try:
+                    team(watch, admin)
+                finally:
+                    world.end_jobs(admin.client)
     return watch
 
 
@@ -94,8 +101,6 @@ def looking(watch, sizes):
     watch.command("fetch fruitful one --include 0/7.txt", once=True)
     watch.command("fetch sweep swept", once=True)
     watch.call(client.job("fruitful").fetch, watch.skerry.folder / "again", **outputs)
-    watch.command("applied")
-    watch.call(client.applies.__iter__)
 
 
 def pages(watch, sizes):
@@ -151,7 +156,8 @@ def running(watch, sizes):
     watch.command("exec live -- true", trips=2)
     watch.call(client.job("live").command_beside, ["true"], 0, None, 0, False)
     watch.command("alloc code.yaml", trips=2, once=True)
-    watch.call(client.allocate, skerry.folder / "code.yaml", once=True)
+    skerry.write("code/edited", "2")
+    watch.call(client.allocate, skerry.folder / "code.yaml", once=True, note="after an edit")
 
     def ask(address):
         return build_opener(ProxyHandler({})).open(address).read()
@@ -189,7 +195,7 @@ def steering(watch, sizes):
     watch.command(
         "cancel ID...", action=partial(watch.skerry, "cancel", *ids.split()), once=True, note=note
     )
-    watch.request("POST", "/v1/cancel", body={"jobs": [str(job)]}, once=True, note="a sweep")
+    watch.call(client.cancel, [job], once=True, note="a sweep")
     watch.request("POST", "/v1/check", body={"jobs": [{"spec": WAITER}]})
 
 
@@ -240,6 +246,24 @@ def data(watch, sizes):
     watch.call(sets.gc, trips=1)
 
 
+def manifests(watch, sizes, kube):
+    """On a real API server with no nodes. Its own time is not in the floor."""
+    skerry, applies = watch.skerry, watch.skerry.client.applies
+    skerry.client.clusters.add([kube.entry])
+    for name in ("first", "second"):
+        objects = (deployment(1, f"{name}{number}") for number in range(sizes.manifests))
+        skerry.write(f"{name}.yaml", joined(*objects))
+    watch.command("apply first.yaml --weights kube=1", once=True)
+    watch.command("applied first")
+    watch.command("delete first", once=True)
+    apply = partial(applies.apply, placement={"strategy": "weighted", "weights": {"kube": 1}})
+    watch.call(apply, skerry.folder / "second.yaml", once=True)
+    watch.call(applies.__iter__)
+    watch.call(applies.status, "second")
+    watch.call(applies.delete, "second", once=True)
+    skerry.client.clusters.remove("kube")
+
+
 def files_alone(watch, sizes):
     """Commands that need no server."""
     skerry = watch.skerry
@@ -266,6 +290,9 @@ def server(watch, sizes):
     watch.command("server backup backup", once=True, size=sizes.log)
     new_home = {"SKERRY_HOME": str(skerry.folder / "restored")}
     watch.command("server restore backup", env=new_home, once=True, size=sizes.log)
+    with closing(PostgresServer()) as postgres:
+        target = new_home | {"SKERRY_DATABASE": postgres.new_database()}
+        watch.command("server migrate", env=target, once=True)
     watch.command("server stop", once=True)
     watch.command("server start", once=True)
     watch.request("POST", "/v1/server/stop", once=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchmarks.dashboard import make_history
 from benchmarks.rank_tables import nodes_with
 from skerry import Job
+from skerry.model.states import State
 from skerry.ranktable import generate
 from tests.driver import until
 from tests.services.ascend import hccn_conf
@@ -31,6 +32,7 @@ class Sizes:
     outputs: int = 1_000
     code: int = 200  # files in the work folder
     datasets: int = 5
+    manifests: int = 5
 
     def times(self, factor):
         return Sizes(*(factor * value for value in vars(self).values()))
@@ -102,3 +104,9 @@ def write_rank_tables(skerry, sizes):
     for name, part in {"table": nodes, "half1": nodes[::2], "half2": nodes[1::2]}.items():
         skerry.write(f"{name}.json", generate(part))
     return [skerry.write(f"{node.server_id}.conf", node.facts).name for node in nodes]
+
+
+def end_jobs(client):
+    live = [job.id for job in client.jobs([one for one in State if not one.is_final], limit=None)]
+    client.cancel(live)
+    client.wait(live, 60)
