@@ -87,9 +87,10 @@ def loaded(team):
     yield Row("CPU while nothing changes", "% of a core", process.cpu_percent(5))
     standby = team.add_server()
     team.server.kill()
-    yield Row(
-        "until a standby has taken them all up", "s", timed(lambda: standby.await_role("leader"))
-    )
+    seconds = timed(lambda: standby.await_role("leader"))
+    yield Row("until a standby has taken them all up", "s", seconds)
+    team.server = standby
+    yield Row("until it has taken a submit", "s", seconds + submit(team, 1, 1, clients=1))
 
 
 def timed(action):

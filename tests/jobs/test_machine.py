@@ -165,3 +165,11 @@ def test_between_two_segments_it_is_queued():
     assert instance.reason == "waiting at a for its next segment: Priority"
     machine.apply(instance, ev.SegmentBegan(first), 300)
     assert (instance.state, instance.reason) == (State.RUNNING, "")
+
+
+def test_a_chains_waits_do_not_count_against_its_time_limit():
+    instance, first = begun({"resume": {}, "time_limit": 100})
+    end = ev.Ended(first, Outcome(Cause.CUT_OFF, "", 124), at=1100, waited=940)
+    for event in (end, ev.Collected(first, None)):
+        machine.apply(instance, event, 1100)
+    assert (instance.state, instance.time_used()) == (State.QUEUED, 60)

@@ -8,6 +8,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from skerry import Job
 from tests.driver import is_alive, until
 from tests.jobs.clusters import declared, wait_for
@@ -133,12 +135,13 @@ def test_of_jobs_that_are_cancelled_together_none_starts_in_anothers_room(skerry
     assert ends == [("cancelled", 1)] + [("cancelled", 0)] * 19
 
 
-def test_a_chain_is_queued_between_its_segments_through_a_restart(skerry):
+def test_a_chain_is_queued_between_its_segments_and_not_charged_for_that(skerry):
     """The test writes the lines that the wrapper writes on Slurm."""
     job = skerry.submit("run: sleep 300")
     skerry.await_state(job, "running")
     [report] = (skerry.home / "sites/local/news").iterdir()
-    for line, state in (("paused 1 60", "queued"), ("running 1", "running")):
+    began_at = int(report.read_text().split()[-1])
+    for line, state in (("paused 1 60", "queued"), (f"running {began_at + 61}", "running")):
         with report.open("a") as file:
             print(line, file=file)
         skerry.await_state(job, state)
@@ -148,3 +151,15 @@ def test_a_chain_is_queued_between_its_segments_through_a_restart(skerry):
         "waiting at local for its next segment",
         "running on local again",
     ]
+    skerry("cancel", job)
+    [attempt] = skerry.wait(job).instances[0]["attempts"]
+    assert attempt["waited"] == 1
+    seconds = max(attempt["ended_at"] - attempt["started_at"] - 1, 0)
+    assert 3600 * skerry.json("usage")[0]["cpu_hours"] == pytest.approx(seconds, abs=0.001)
+
+
+def test_a_variable_from_the_command_line_outranks_that_of_a_role(skerry):
+    text = "{kind: service, run: x, roles: {a: {envs: {X: role, Y: kept}}}}"
+    sent = {"name": "job.yaml", "text": text, "envs": {"X": "given"}}
+    [job] = skerry.client.connection.call("POST", "/v1/job-files", sent)
+    assert Job(**job["spec"]).as_role("a").envs == {"X": "given", "Y": "kept"}

@@ -23,8 +23,8 @@ def act_on(instance: Instance, attempt: Attempt) -> Steps:
 
 def may_go_on(instance: Instance, stopped_at: float) -> bool:
     """Whether a job that its engine has stopped can resume, and has time of its own left."""
-    spec, began_at = instance.job.spec, instance.attempts[-1].started_at or stopped_at
-    used = instance.time_used() + stopped_at - began_at
+    spec = instance.job.spec
+    used = instance.time_used() + instance.attempts[-1].run_time(stopped_at)
     return spec.resume is not None and used < (spec.time_limit or inf)
 
 
@@ -52,7 +52,7 @@ def _keep_up(instance: Instance, attempt: Attempt) -> Steps:
     """
     assert attempt.outcome and attempt.ended_at
     spec, outcome = instance.job.spec.as_role(instance.role), attempt.outcome
-    has_lasted = attempt.ended_at - (attempt.started_at or attempt.ended_at) >= STEADY_AFTER
+    has_lasted = attempt.run_time(attempt.ended_at) >= STEADY_AFTER
     was_healthy = instance.health in (Health.HEALTHY, Health.UNHEALTHY)
     # With no health check, only time shows that it works.
     if was_healthy and (spec.health or has_lasted or instance.losses):

@@ -153,6 +153,7 @@ class Abandoned(SubmissionEvent):
 class Ended(SubmissionEvent):
     outcome: Outcome
     at: float | None = None
+    waited: float = 0  # between its segments
 
 
 @dataclass(slots=True)

@@ -200,10 +200,11 @@ def _abandoned(instance: Instance, event: ev.Abandoned, now: float) -> Steps:
 def _ended(instance: Instance, event: ev.Ended, now: float) -> Steps:
     submission, counted = event.submission, event.submission.counts
     outcome, at = _true_outcome(submission, event.outcome), event.at or now
+    if counted:
+        instance.attempts[-1].waited = event.waited
     if outcome.cause is Cause.CUT_OFF:
-        outcome = outcome._replace(
-            cause=Cause.PAUSED if may_go_on(instance, at) else Cause.TIME_LIMIT
-        )
+        cause = Cause.PAUSED if may_go_on(instance, at) else Cause.TIME_LIMIT
+        outcome = outcome._replace(cause=cause)
     submission.outcome = outcome
     never_ran = outcome.cause in (Cause.NOT_STARTED, Cause.REFUSED)
     submission.phase = Phase.COLLECTED if never_ran else Phase.ENDED

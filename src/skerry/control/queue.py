@@ -126,7 +126,8 @@ class Queue:
                 del self._progress[job.id]
                 if job.id in self._dependents:  # only now can they read of its output
                     self._services.loop.post(partial(self._release_dependents, job, job.state))
-            if not job.unsettled and self.jobs.pop(job.id, None):
+            if not job.unsettled:
+                del self.jobs[job.id]
                 self._services.loop.later(LINGER, job.instances.clear)  # see server/garbage.py
         self._on_commit([job.id for job in jobs])
 

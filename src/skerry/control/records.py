@@ -82,6 +82,10 @@ class Attempt:
     ended_at: float | None = None
     outcome: Outcome | None = None
     is_closed: bool = False  # its outcome has been acted on
+    waited: float = 0  # seconds in the engine's queue between segments; known at its end
+
+    def run_time(self, until: float) -> float:
+        return max(until - self.started_at - self.waited, 0) if self.started_at else 0
 
 
 @dataclass(eq=False, slots=True)
@@ -134,8 +138,8 @@ class Instance:
         for attempt in self.attempts:
             if attempt.outcome and attempt.outcome.cause not in (Cause.PAUSED, Cause.LOST):
                 used = 0
-            elif attempt.started_at and attempt.ended_at:
-                used += attempt.ended_at - attempt.started_at
+            elif attempt.ended_at:
+                used += attempt.run_time(attempt.ended_at)
         return used
 
     @property

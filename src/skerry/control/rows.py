@@ -130,14 +130,16 @@ def attempt_row(instance: Instance, attempt: Attempt) -> Row:
         "cluster": attempt.cluster,
         "started_at": attempt.started_at,
         "ended_at": attempt.ended_at,
-        "outcome": attempt.outcome and attempt.outcome._asdict(),
+        "outcome": attempt.outcome and attempt.outcome._asdict() | {"waited": attempt.waited},
         "is_closed": attempt.is_closed,
     }
 
 
 def read_attempt(row: sa.Row[Any]) -> Attempt:
-    times = row.started_at, row.ended_at
-    return Attempt(row.number, [], row.cluster, *times, _outcome(row.outcome), row.is_closed)
+    attempt = Attempt(row.number, [], row.cluster, row.started_at, row.ended_at)
+    attempt.outcome, attempt.is_closed = _outcome(row.outcome), row.is_closed
+    attempt.waited = row.outcome.get("waited", 0) if row.outcome else 0
+    return attempt
 
 
 def submission_rows(instance: Instance, attempt: Attempt) -> Iterable[Row]:

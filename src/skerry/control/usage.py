@@ -18,7 +18,7 @@ HOUR = 3600.0
 def record(fleet: Fleet, connection: sa.Connection, changes: Changes) -> None:
     """In the transaction that records an attempt's start or end."""
     rows = [row for instance in changes.instances for row in _rows(fleet, instance)]
-    bulk.write(connection, [bulk.Rows("upsert", usage, rows, changing=("ended_at",))])
+    bulk.write(connection, [bulk.Rows("upsert", usage, rows, changing=("started_at", "ended_at"))])
 
 
 def report(
@@ -54,6 +54,7 @@ def _rows(fleet: Fleet, instance: Instance) -> list[dict[str, Any]]:
         slots, cluster = there[-1].slots, attempt.cluster
         devices = [slot.devices for slot in slots if slot.devices]
         spec = job.spec.as_role(instance.role).on(cluster)
+        start = attempt.started_at + attempt.waited  # as if a chain had done its waiting first
         rows.append(
             {
                 "job": job.id,
@@ -66,8 +67,8 @@ def _rows(fleet: Fleet, instance: Instance) -> list[dict[str, Any]]:
                 "accelerators": sum(len(one.ids) for one in devices),
                 "cpus": spec.resources.request().millicpus / 1000 * len(slots),
                 "price": fleet[cluster].given.price if cluster in fleet else None,
-                "started_at": attempt.started_at,
-                "ended_at": attempt.ended_at and max(attempt.ended_at, attempt.started_at),
+                "started_at": start,
+                "ended_at": attempt.ended_at and max(attempt.ended_at, start),
             }
         )
     return rows

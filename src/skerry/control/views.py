@@ -237,7 +237,7 @@ def _instance(row: sa.Row[Any]) -> View:
 
 def _attempt(row: sa.Row[Any]) -> View:
     times = {"started_at": row.started_at, "ended_at": row.ended_at}
-    outcome = row.outcome or dict.fromkeys(("cause", "reason", "exit_code"))
+    outcome = row.outcome or dict.fromkeys(("cause", "reason", "exit_code", "waited"))
     return {"number": row.number, "cluster": row.cluster, **times, **outcome, "submissions": []}
 
 

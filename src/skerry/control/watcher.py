@@ -14,7 +14,7 @@ from skerry.engines.wrapper import gate_line
 from skerry.sites.site import Site
 
 # Reports are read often just after a change, when the next one is likely, and then at leisure.
-EAGER_INTERVAL, EAGER_FOR, INTERVAL = 0.1, 5.0, 0.5
+QUICKEST, SLOWEST, PART_OF_QUIET = 0.03, 0.5, 0.02
 POLL_SETTLING = 1.0  # a poll this soon after a submit may not show it yet
 
 Tell = Callable[[ev.SubmissionEvent], None]
@@ -72,10 +72,9 @@ class Watcher:
             for site in set(sites):
                 look = self._looks.get(site) or self._start(site)
                 look.is_unjudged = True
-                if known := look.watches.get(submission.name):
-                    known.was_stopped = submission.stop_sent
-                else:
-                    look.watches[submission.name] = watch
+                known = look.watches.setdefault(submission.name, watch)
+                was_stopped, known.was_stopped = known.was_stopped, submission.stop_sent
+                if known is watch or submission.stop_sent != was_stopped:
                     look.changed_at = watch.since
                     look.wake.set()
 
@@ -100,15 +99,18 @@ class Watcher:
         return look
 
     def _run(self, site: Site, look: _Look) -> None:
-        failures = 0
+        failures, took = 0, 0.0
         while not self._is_closed:
-            is_eager = time.monotonic() - look.changed_at < EAGER_FOR
-            look.wake.wait((EAGER_INTERVAL if is_eager else INTERVAL) if look.watches else None)
+            quiet = time.monotonic() - look.changed_at
+            pause = min(max(QUICKEST, PART_OF_QUIET * quiet, took), SLOWEST)
+            look.wake.wait(pause if look.watches else None)
             look.wake.clear()
             if not look.watches:
                 continue
             try:
+                began_at = time.thread_time()
                 self._look_at(site, look)
+                took = time.thread_time() - began_at  # thousands of reports must not fill a core
             except Exception as error:  # noqa: BLE001 - whatever failed, it says nothing of the jobs
                 self._on_contact(site, error)
                 time.sleep(min(backoff(failures), 5))
@@ -186,8 +188,8 @@ class Watcher:
 
         verdict = judge(ranks, watch.was_stopped, self._engine.has_queue)
         if verdict and verdict.is_over:
-            ends = [report.ended_at for report in reports if report.ended_at]
-            tell_once(ev.Ended(submission, verdict.outcome, when(ends)))
+            at = when([report.ended_at for report in reports if report.ended_at])
+            tell_once(ev.Ended(submission, verdict.outcome, at, reports[0].waits(at)))
         elif verdict:
             tell_once(ev.Broke(submission, verdict.outcome))
 

@@ -60,7 +60,9 @@ def read_job_file(file: JobFile) -> Json:
     """Clients leave YAML and validation to the server, and start the sooner for it."""
 
     def amend(job: Mapping) -> None:
-        for variant in (job, *_inner(job, "per_cluster").values()) if file.envs else ():
+        nested = (part for key, part in job.items() if plain_key(key) in ("per_cluster", "roles"))
+        variants = [one for part in nested if isinstance(part, Mapping) for one in part.values()]
+        for variant in (job, *variants) if file.envs else ():
             if isinstance(variant, Mapping):
                 _inner(variant, "envs").update(file.envs)
         for key in list(job):
