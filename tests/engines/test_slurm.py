@@ -53,7 +53,9 @@ def test_what_could_only_pend_for_ever_is_refused_at_once(skerry, slurm):
 
 def test_a_job_that_slurm_would_keep_pending_for_ever_fails_with_the_reason(skerry, slurm):
     skerry.add_clusters(slurm.cluster(sbatch=["--time=2-0"]))
-    assert "PartitionTimeLimit" in skerry.run({"run": "true"}, code=1).stderr
+    said = skerry.run({"run": "true"}, code=1).stderr
+    # Which of the two Slurm gives depends on when it is asked.
+    assert "for ever: PartitionConfig" in said or "for ever: PartitionTimeLimit" in said
     slurm.await_clean()
 
 
