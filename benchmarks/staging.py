@@ -60,8 +60,8 @@ def over_ssh(skerry: Skerry, delay: float) -> Iterator[Row]:
     rounds = []
     with ssh_site(skerry, delay, keep_local=True) as ssh:
         for name in map("d{}".format, range(1 if delay else ROUNDS)):
-            files, size = make_tree(folder := skerry.folder / name, FILES)
-            rsync = "rsync", "-a", "-e", ssh, f"{folder}/", f"box:{folder}.rsync"
+            files, size = make_tree(folder := skerry.folder / "near" / name, FILES)
+            rsync = "rsync", "-a", "-e", ssh, f"{folder}/", f"box:{skerry.folder}/{name}"
             theirs, (adding, staging, _) = timed(*rsync, warm=folder), add_and_stage(skerry, name)
             in_place = sum(add_and_stage(skerry, name, is_registered=True)[:2])
             for file in files[::100]:
@@ -103,24 +103,27 @@ def one_large(skerry: Skerry, delay: float) -> Iterator[Row]:
     rounds, copy = [], skerry.folder / "copy"
     with ssh_site(skerry, delay, keep_local=True) as ssh:
         for name in map("d{}".format, range(1 if delay else ROUNDS)):
-            (folder := skerry.folder / name).mkdir()
+            (folder := skerry.folder / "near" / name).mkdir()
             with open(folder / "large", "wb") as large:
                 large.writelines([os.urandom(MIB)] * (LARGE // MIB))
             theirs = timed("sh", "-c", f"{ssh} box 'cat >{copy}' <{folder}/large", warm=folder)
             copy.unlink()
-            rounds.append((theirs, *add_and_stage(skerry, name)[:2]))
+            in_place = sum(add_and_stage(skerry, name, is_registered=True)[:2])
+            skerry("data", "rm", f"{name}-at")
+            rounds.append((theirs, in_place, *add_and_stage(skerry, name)[:2]))
             skerry("data", "rm", name)
             skerry("data", "gc")
             rmtree(folder)
-    theirs, adding, staging = map(median, zip(*rounds, strict=True))
+    theirs, in_place, adding, staging = map(median, zip(*rounds, strict=True))
     what = f"one file of {LARGE // MIB:,} MiB over ssh"
     yield Row(f"{what}: stage", "s", staging, "cat", theirs)
     yield Row(f"{what}: add and stage", "s", adding + staging, "cat", theirs)
+    yield Row(f"{what}: add --at and stage", "s", in_place, "cat", theirs)
     yield Row(f"{what}: the server's memory", "MiB", peak_memory(skerry.server_pid()))
 
 
 def through_s3(skerry: Skerry, delay: float) -> Iterator[Row]:
-    make_tree(skerry.folder / "d", S3_FILES)
+    make_tree(source := skerry.folder / "near/d", S3_FILES)
     with servers.minio(servers.program("minio"), skerry.folder) as url:
         variables = {
             "AWS_ENDPOINT_URL": url,
@@ -138,7 +141,6 @@ def through_s3(skerry: Skerry, delay: float) -> Iterator[Row]:
         )
         tuned = "--config=", "--transfers=32", "--checkers=32", "--no-check-dest", "--fast-list"
         rclone, here = (servers.program("rclone"), "copy", *tuned), skerry.folder
-        source = here / "d"
         timed(*s5cmd, "mb", "s3://bench")
         peers = {
             "s5cmd": timed(*s5cmd, "cp", f"{source}/", "s3://bench/s5cmd/", warm=source)
@@ -200,8 +202,8 @@ def add_and_stage(
     skerry: Skerry, name: str, cluster: str = "box", is_registered: bool = False
 ) -> tuple[float, float, int]:
     """The seconds of each command, and the bytes sent to the site."""
-    settle(folder := skerry.folder / name)
-    name, *source = (f"{name}-at", "--at", f"local:{folder}") if is_registered else (name, name)
+    settle(folder := skerry.folder / "near" / name)
+    name, *source = (f"{name}-at", "--at", f"local:{folder}") if is_registered else (name, folder)
     began_at = time.perf_counter()
     skerry("data", "add", name, *source, timeout=3600)
     added_at = time.perf_counter()
@@ -250,6 +252,9 @@ def ssh_site(skerry: Skerry, delay: float, keep_local: bool = False) -> Iterator
     options = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={keys}/id.pub"]
     options += ["StrictModes=no", "PidFile=none", f"SetEnv=HOME={keys}"]
     sshd = ["/usr/sbin/sshd", "-Df", "/dev/null", "-h", keys / "id", *(f"-o{o}" for o in options)]
+    # The far side must not see the sources, or it would copy a registered one without ssh.
+    (near := skerry.folder / "near").mkdir()
+    sshd = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', near, *sshd]
     link = [sys.executable, "-m", "benchmarks.slow_link", *map(str, (slow_port, port, delay))]
     ssh = f"ssh -F {keys}/config -S {keys}/shared"
     with servers.serving(sshd, port), servers.serving(link, slow_port):

@@ -126,7 +126,7 @@ class Router:
         second = self._second_streams.setdefault(draft.site, threading.Lock())
         totals = missing.totals
         is_worth_two = totals.entries > 1 and totals.weight(FILE_WORTH) >= WORTH_SPLITTING
-        if is_worth_two and not source.cluster and second.acquire(blocking=False):
+        if is_worth_two and second.acquire(blocking=False):
             first_half, second_half = _halves(missing)
             (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
             stream(first_half)

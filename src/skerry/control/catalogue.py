@@ -24,7 +24,9 @@ from skerry.model.states import State
 GRACE = 3600.0  # for a tree between its upload and the submit that names it
 KEPT_FOR = 30 * 86400.0  # what a retry, or the next edit of a folder, may yet want
 
-_FIND = sa.select(blobs.c.digest, blobs.c.pack, blobs.c.offset, blobs.c.size).where(
+# As one text: SQLite's driver hands the interpreter to another thread at each row.
+_PLACE = sa.literal_column("""digest || ' ' || pack || ' ' || "offset" || ' ' || size""", sa.Text)
+_FIND = sa.select(sa.func.aggregate_strings(_PLACE, " ")).where(
     blobs.c.tenant == sa.bindparam("owner"),
     blobs.c.digest.in_(sa.bindparam("digests", expanding=True)),
 )
@@ -113,8 +115,12 @@ class _Index:
         self._tenant = tenant
 
     def find(self, digests: Collection[str]) -> dict[str, Place]:
-        rows = self._database.rows(_FIND, owner=self._tenant, digests=sorted(digests))
-        return {row[0]: Place._make(row[1:]) for row in rows}
+        [[found]] = self._database.rows(_FIND, owner=self._tenant, digests=sorted(digests))
+        words = iter((found or "").split())
+        return {
+            digest: Place(pack, int(offset), int(size))
+            for digest, pack, offset, size in zip(words, words, words, words, strict=True)
+        }
 
     def add(self, places: Mapping[str, Place]) -> None:
         rows = [
