@@ -147,7 +147,7 @@ def running(watch, sizes):
     skerry, client = watch.skerry, watch.skerry.client
     watch.command("run bare.yaml --on big")
     watch.command("run bare.yaml", trips=2, note="at the site")
-    skerry.write("code/edited", "1")
+    skerry.write("code/edited", "one edit")
     watch.command("run code.yaml", trips=3, note="at the site, after an edit", once=True)
     watch.command("run debug.yaml --in debug", trips=2)
     watch.call(
@@ -156,7 +156,7 @@ def running(watch, sizes):
     watch.command("exec live -- true", trips=2)
     watch.call(client.job("live").command_beside, ["true"], 0, None, 0, False)
     watch.command("alloc code.yaml", trips=2, once=True)
-    skerry.write("code/edited", "2")
+    skerry.write("code/edited", "another edit")
     watch.call(client.allocate, skerry.folder / "code.yaml", once=True, note="after an edit")
 
     def ask(address):
