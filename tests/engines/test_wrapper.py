@@ -1,10 +1,13 @@
 """The launch wrapper by itself, with no server."""
 
+import os
+import shutil
 import subprocess
 from contextlib import closing
 
 import pytest
 
+from skerry.artifacts.copies import Tree
 from skerry.engines import wrapper
 from skerry.engines.engine import Launch
 from skerry.engines.reports import Report
@@ -24,7 +27,7 @@ def site(tmp_path):
 def written(site, job, settings="", **more):
     """The command that runs it."""
     launch = Launch("job", Job(**job), (Slot(""),), **more)
-    wrapper.write(site, launch, Cluster(name="here", type="local"), settings)
+    wrapper.write(site, launch, Cluster(name="here", type="slurm"), settings)
     return [*wrapper.command(site, "run", "job"), "0"]
 
 
@@ -96,3 +99,19 @@ def test_where_sh_is_bash_a_script_gets_the_whole_of_bash(site, tmp_path):
     cluster = Cluster(name="a", type="local")
     start = wrapper.write_visit(site, "visit", Job(run="source env.sh"), cluster)["start"]
     assert subprocess.check_output(["bash", "--posix", start[-1]], cwd=tmp_path) == b"found\n"
+
+
+@pytest.mark.parametrize("shell", [["sh"], ["busybox", "sh"]])
+@pytest.mark.parametrize("lost", ["", "d/a\nb", "d.list"])
+def test_after_a_long_wait_it_runs_only_on_all_its_files(site, tmp_path, lost, shell):
+    if not shutil.which(shell[0]):
+        pytest.skip("busybox is not installed")
+    tree = Tree("me", "input", "d")
+    site.write({f"{tree.path}/a\nb": "", f"{tree.path}/c": ""}, [tree.path])
+    site.run(f"{tree.listing()} >{tree.path}.list")
+    _, *run = written(site, {"run": "echo ran"}, paths={"SKERRY_INPUT_A": f"{tree.path}/c"})
+    os.utime(tmp_path / "jobs/job/settings", (0, 0))
+    if lost:
+        (tmp_path / tree.path).parent.joinpath(lost).unlink()
+    subprocess.run([*shell, *run], timeout=60)
+    assert (report(site).cause, log(site)) == (("purged", "") if lost else ("exit", "ran\n"))

@@ -282,6 +282,8 @@ run() {
     exec </dev/null >>"$folder/log.$rank" 2>&1
     if ! wait_at_gate; then
         cause=not_started
+    elif ! has_its_files; then
+        cause=purged
     elif make_work_folder; then
         export_rank_variables
         [ -n "${launcher+known}" ] || find_launcher
@@ -329,6 +331,7 @@ address='' interface='' port='' booted_at='' is_subreaper='' own_disk='' devices
 host='' more_ports='' is_chained='' on_arrival='' on_gate='' on_start='' on_end=''
 unset launcher
 pick_devices() { :; }
+has_its_files() { :; }
 wind_down() { :; }
 before_sweep() { :; }
 

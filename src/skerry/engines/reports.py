@@ -110,6 +110,9 @@ def judge(ranks: Sequence[Rank], was_stopped: bool, has_queue: bool) -> Verdict 
 def _own_outcome(reports: Sequence[Report]) -> Outcome | None:
     """The most telling of the ends that ranks have reported so far."""
     ended = [(index, report) for index, report in enumerate(reports) if report.cause]
+    blameless = Cause.LOST if any(report.started_at for report in reports) else Cause.NOT_STARTED
+    if reports[0].cause == "purged":  # whatever that did to the others
+        return Outcome(blameless, "its files there were purged while it waited")
     for index, report in ended:
         if report.cause == "exit" and report.status:
             who = f"rank {index}: " if len(reports) > 1 else ""
@@ -121,8 +124,7 @@ def _own_outcome(reports: Sequence[Report]) -> Outcome | None:
     if "paused" in causes:
         return Outcome(Cause.PAUSED, "it stopped, to go on later")
     if "not_started" in causes:
-        cause = Cause.LOST if any(report.started_at for report in reports) else Cause.NOT_STARTED
-        return Outcome(cause, "its nodes did not all meet at the gate in time")
+        return Outcome(blameless, "its nodes did not all meet at the gate in time")
     if causes - {"exit"}:
         return Outcome(Cause.STOPPED, "it was stopped from outside Skerry")
     return Outcome(Cause.EXIT, "", 0) if ended else None

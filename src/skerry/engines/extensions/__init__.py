@@ -12,6 +12,7 @@ from skerry.engines.shell_text import assignments
 from skerry.model.cluster import Cluster
 
 _LINUX_SIGNALS = {"HUP": 1, "INT": 2, "USR1": 10, "USR2": 12, "TERM": 15}
+_WITH_A_QUEUE = ("slurm", "kubernetes")  # which pick the nodes too
 
 
 def text(launch: Launch, cluster: Cluster) -> str:
@@ -30,6 +31,10 @@ def _needed(launch: Launch, cluster: Cluster) -> Iterator[tuple[str, str]]:
             script_listens="1" if re.search(r"\btrap\b", f"{job.setup}\n{job.run}") else "",
         )
         yield "resume", settings
+    staged = (path for path in (launch.code, *launch.paths.values()) if path.startswith("trees/"))
+    trees = sorted({"/".join(path.split("/")[:4]) for path in staged})
+    if trees and cluster.type in _WITH_A_QUEUE:
+        yield "purge", assignments(trees=" ".join(trees))
     if launch.needs_rank_table:
         yield "ascend", _ascend_settings(launch, cluster)
     if job.kind == "service":
@@ -43,7 +48,7 @@ def _ascend_settings(launch: Launch, cluster: Cluster) -> str:
     declared = {node.name: node.hccn_conf for node in cluster.nodes}
     usual = cluster.hccn_conf or "/etc/hccn.conf"
     settings = assignments(num_devices=len(launch.slots[0].devices.ids), hccn_conf=usual)
-    if cluster.type in ("local", "ssh"):  # elsewhere the engine picks the nodes
+    if cluster.type not in _WITH_A_QUEUE:
         cases = "".join(
             f"{rank}) host={quote(slot.node.rpartition('@')[2])}"
             f" hccn_conf={quote(declared.get(slot.node) or usual)} ;; "
