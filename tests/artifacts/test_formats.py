@@ -162,3 +162,14 @@ def test_any_address_is_read_or_refused(scheme, rest):
             assert any(parse(scheme + rest))
         except SkerryError as error:
             assert repr(scheme + rest) in str(error)
+
+
+@given(st.text("a/\ud800\udc80é", min_size=1, max_size=4))
+def test_a_link_that_is_accepted_can_be_packed(target):
+    try:
+        [link] = Manifest.uploaded(Manifest.of([Entry("l", LINK, 0, target)]).encoded)
+    except InvalidError:
+        assert "\ud800" in target
+    else:
+        [(read, _)] = read_archive(write_archive([(link, ())]))
+        assert read == link

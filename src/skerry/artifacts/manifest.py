@@ -71,6 +71,8 @@ class TreeGuard:
             or not (path.isascii() or _is_one_spelling(path))
         ):
             raise InvalidError(f"{path!r} does not lie inside its tree, or is there twice")
+        if entry.kind == LINK and not _is_one_spelling(entry.content):
+            raise InvalidError(f"the link {path!r} has a target that no file system can hold")
         if len(kinds) > MAX_TREE_ENTRIES:
             raise InvalidError(f"a tree may have at most {MAX_TREE_ENTRIES:,} entries")
         kinds[path] = entry.kind

@@ -49,8 +49,8 @@ class ProcessChannel:
             with its_input, its_output:
                 self._process = subprocess.Popen(
                     command,
-                    stdin=its_input,
-                    stdout=its_output,
+                    stdin=its_input.fileno(),
+                    stdout=its_output.fileno(),
                     stderr=self._complaints,
                     env=environment,
                     start_new_session=True,
