@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from unittest.mock import Mock
@@ -16,8 +17,10 @@ from skerry.control import events as ev
 from skerry.control.control import Control
 from skerry.control.database import open_sqlite
 from skerry.control.drafts import Draft
-from skerry.control.records import JobRecord, Replica
+from skerry.control.records import JobRecord, Replica, Submission
 from skerry.model.cluster import Cluster
+from skerry.model.errors import UnreachableError
+from skerry.model.room import Slot
 from skerry.model.settings import ServerSettings
 from skerry.server.tunnels import open_tunnel
 from tests.driver import until
@@ -160,3 +163,14 @@ def test_a_settled_job_leaves_memory_without_the_collector(control, monkeypatch,
     for job in ids:
         control.release(job)
     until(lambda: records() <= 20, 60)  # each idle thread still has the last one that it saw
+
+
+def test_a_site_that_has_gone_away_offers_no_room_until_it_is_surveyed(control, monkeypatch):
+    driver, answer = control.fleet["one"], threading.Event()
+    control.fleet.refresh(0, patience=30)
+    assert not driver.view(time.time()).unavailable
+    monkeypatch.setattr(driver.engine, "survey", lambda: answer.wait() and driver.survey)
+    monkeypatch.setattr(driver.engine.sites[0], "read_folder", Mock(side_effect=UnreachableError))
+    driver.watcher.watch(Submission("gone", "one", (Slot(""),)), Mock(), is_running=True)
+    until(lambda: driver.view(time.time()).unavailable, 10)
+    answer.set()

@@ -160,6 +160,7 @@ class Driver:
             self.away.pop(site, None)
         elif site not in self.away:
             self.away[site] = time.time(), described(error)
+            self.doubt()  # or a job that gives up on it could be sent straight back
         else:
             return
         self.ask(max_age=0)
