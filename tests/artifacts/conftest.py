@@ -39,7 +39,7 @@ def keep(store, tmp_path):
 
     def keep(folder):
         snapshot = Snapshot(folder, tmp_path / "home", is_work_folder=False)
-        missing = snapshot.holding(store.add_tree(snapshot.manifest))
+        missing = snapshot.manifest.holding(store.add_tree(snapshot.manifest))
         list(store.add_files(snapshot.members(missing), anew=True))
         assert not store.add_tree(snapshot.manifest)
         return snapshot.manifest

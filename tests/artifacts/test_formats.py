@@ -173,3 +173,10 @@ def test_a_link_that_is_accepted_can_be_packed(target):
     else:
         [(read, _)] = read_archive(write_archive([(link, ())]))
         assert read == link
+
+
+def test_one_file_is_chosen_for_each_digest_and_never_a_link():
+    one, other = "1" * 64, "2" * 64
+    entries = [Entry("a", LINK, 0, one), *(Entry(p, FILE, 0, one) for p in "bc")]
+    manifest = Manifest.of([*entries, Entry("d", FILE, 1, other)])
+    assert manifest.holding([one, "3" * 64]).entries == [entries[1]]

@@ -8,10 +8,10 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from functools import cached_property
-from itertools import accumulate, chain, compress, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
@@ -124,8 +124,17 @@ class Manifest:
     def entries(self) -> list[Entry]:
         return list(self)
 
-    def where(self, is_wanted: Callable[[Entry], bool]) -> "Manifest":
-        return self._joined(_heading(self.source), compress(self._lines(), map(is_wanted, self)))
+    def holding(self, digests: Iterable[str]) -> "Manifest":
+        """One file for each digest."""
+        endings = {b',"%s"]\n' % digest.encode() for digest in digests}
+
+        def first_of_each() -> Iterator[bytes]:
+            for line in self._lines() if endings else ():
+                if (ending := line[-69:]) in endings and not line.endswith(b'"l",0' + ending):
+                    endings.remove(ending)
+                    yield line
+
+        return self._joined(_heading(self.source), first_of_each())
 
     def without(self, other: "Manifest") -> "Manifest":
         """The entries that `other` lacks."""

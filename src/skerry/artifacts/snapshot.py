@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
@@ -44,17 +44,6 @@ class Snapshot:
         except OSError as error:
             where = error.filename or source
             raise InvalidError(f"cannot read {where}: {error.strerror}") from None
-
-    def holding(self, digests: Collection[str]) -> Manifest:
-        """One file for each digest."""
-        wanted = set(digests)
-
-        def is_first(entry: Entry) -> bool:
-            if found := entry.content in wanted and entry.is_file:
-                wanted.remove(entry.content)
-            return found
-
-        return self.manifest.where(is_first) if wanted else Manifest.of(())
 
     def members(self, files: Iterable[Entry]) -> Iterator[Member]:
         """One that has changed since will not match its digest at the server."""

@@ -130,7 +130,7 @@ class Uploads:
             reply = self._connection.send(
                 "POST", "/v1/trees", lambda: snapshot.manifest.encoded, "text/plain", origin=origin
             )
-            self._lacks[snapshot] = snapshot.holding(reply["missing"])
+            self._lacks[snapshot] = snapshot.manifest.holding(reply["missing"])
         return self._lacks[snapshot]
 
     def _upload(self, name: str, snapshot: Snapshot, missing: Manifest) -> Manifest:
@@ -139,7 +139,7 @@ class Uploads:
 
         def still_missing() -> Manifest:
             reply = self._connection.call("POST", f"/v1/trees/{snapshot.manifest.digest}")
-            return snapshot.holding(reply["missing"])
+            return snapshot.manifest.holding(reply["missing"])
 
         def archive() -> Iterator[bytes]:
             for chunk in write_archive(
