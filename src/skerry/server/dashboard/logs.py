@@ -113,7 +113,8 @@ def matches(
     end = log.size if end is None else min(end, log.size)
     deadline = time.monotonic() + SEARCH_SECONDS
     while end and len(found) < SEARCH_MATCHES and time.monotonic() < deadline:
-        start = max(end - (STEP_BYTES if log.is_live else CHUNK), 0)
+        # The first step is short, so that the latest matches show at once.
+        start = max(end - (STEP_BYTES if log.is_live and end < log.size else CHUNK), 0)
         data = log.read(start, end)
         # The next chunk takes the line that this one cuts, or overlaps it if that line is endless.
         first = start and data.find(b"\n", 0, WINDOW_BYTES) + 1
