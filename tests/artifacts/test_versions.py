@@ -1,5 +1,8 @@
 """A dataset's next version at a cluster that has the last one."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 from tests.artifacts.trees import CHECKSUM, MIB, checksum, noise, shards, staged, write
@@ -57,6 +60,17 @@ def test_the_older_copy_stays_if_it_is(skerry, local, folder, why):
     add_next(skerry, folder, **where)
     assert data.stage("d", "east")["bytes_sent"] < SMALL
     assert versions_at(skerry, "east") == [1, 2]
+    assert read(skerry, "dataset:d@1") == first
+
+
+def test_two_clusters_do_not_both_give_up_the_last_copies(skerry, local, folder):
+    local(home={}, east={}, west={})
+    data, first = skerry.client.data, checksum(folder)
+    data.add("d", at={"home": str(folder)})
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(partial(data.stage, "d"), ["east", "west"]))
+        add_next(skerry, folder, at={"home": str(folder)})
+        list(threads.map(partial(data.stage, "d"), ["east", "west"]))
     assert read(skerry, "dataset:d@1") == first
 
 

@@ -79,12 +79,21 @@ class Eviction:
             is_busy = stock.is_leaving(cluster, key) or key in self.needed(cluster)
             if is_busy or not stock.has(cluster, key) or stock.copies[cluster][key].is_pinned:
                 return {}
-            taken = self.take(cluster, [key])
-            stock.drop(cluster, key)
-            return taken
+            return self.take(cluster, [key])
 
-        copy = stock.copies[cluster].get(key)
-        return self._loop.call(take) if copy and self._is_spare(driver, key, copy) else {}
+        def put_back() -> None:
+            stock.leaving.discard((cluster, key))
+            stock.add(cluster, key, taken[key])
+
+        # It is taken first, or two clusters could each give theirs up for the other's sake.
+        if not (taken := self._loop.call(take)):
+            return {}
+        is_spare = False
+        try:
+            is_spare = self._is_spare(driver, key, taken[key])
+        finally:
+            self._loop.call(partial(stock.drop, cluster, key) if is_spare else put_back)
+        return taken if is_spare else {}
 
     def take(self, cluster: str, keys: Iterable[str]) -> Victims:
         """On the loop's thread. No job is sent to them, and no transfer touches them meanwhile."""

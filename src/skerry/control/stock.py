@@ -147,7 +147,7 @@ class Stock:
             connection.execute(copies.delete().filter_by(**which))
 
     def _set_part(self, cluster: str, key: str, other: str) -> None:
-        if not self.has(cluster, key):
+        if self._shared[other, key] and not self.has(cluster, key):
             self._scheduler.set_copy(cluster, key, self._shared[other, key], False)
 
     def _add_places(self, version: Version) -> None:
