@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 
 from skerry.control import schema
-from skerry.control.database import version
+from skerry.control.database import listed, version
 from skerry.control.records import Phase
 from skerry.control.schema.accounts import leader
 from skerry.model.errors import InvalidError
@@ -27,17 +27,29 @@ def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
     """Into empty tables; returns how many rows each has."""
     counts = {}
     for table in (table for table in schema.metadata.sorted_tables if table is not leader):
-        counts[table.name] = 0
-        query = table.select().execution_options(yield_per=ROWS_AT_ONCE)
-        for rows in source.execute(query).mappings().partitions():
-            target.execute(table.insert().inline(), list(map(dict, rows)))
-            counts[table.name] += len(rows)
+        # JSON travels as text, since decoding and encoding it would be most of the work.
+        cells = (sa.cast(c, sa.Text) if isinstance(c.type, sa.JSON) else c for c in table.columns)
+        rows = source.execute(sa.select(*cells).execution_options(yield_per=ROWS_AT_ONCE))
+        counts[table.name] = sum(
+            _load(target, table, list(map(tuple, some))) for some in rows.partitions()
+        )
         if target.dialect.name == "postgresql":
             target.exec_driver_sql(f'ANALYZE "{table.name}"')
             if (serial := table.autoincrement_column) is not None:
                 sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)
                 target.execute(sa.select(sa.func.setval(sequence, sa.func.max(serial))))
     return counts
+
+
+def _load(target: sa.Connection, table: sa.Table, rows: list[tuple[object, ...]]) -> int:
+    into = f'"{table.name}" ({listed(table.columns.keys())})'
+    if target.dialect.name == "postgresql":
+        with target.connection.cursor().copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+    else:
+        target.exec_driver_sql(f"INSERT INTO {into} VALUES ({','.join('?' * len(table.c))})", rows)
+    return len(rows)
 
 
 def hold_unfinished(connection: sa.Connection) -> int:

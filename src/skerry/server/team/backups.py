@@ -7,11 +7,14 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
+import psycopg
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
@@ -26,6 +29,7 @@ from skerry.server.serving import SQLITE_FILE, TEAM_MARK
 from skerry.server.team import founding
 
 DATABASE = "database.sqlite"
+FILES_AT_ONCE = 16  # each waits for the disk
 _KEPT = ("artifacts", "logs", "secrets.key", "server.yaml", TEAM_MARK)
 
 Counts = dict[str, int]
@@ -136,21 +140,27 @@ def _give_up(cause: str) -> NoReturn:
 def _plainly() -> Iterator[None]:
     try:
         yield
-    except (OSError, DBAPIError) as error:
+    except (OSError, DBAPIError, psycopg.Error) as error:
         raise SkerryError(f"the copy failed: {getattr(error, 'orig', error)}") from None
 
 
 def _copy_files(source: Path, target: Path, but: str = "") -> None:
     """Those that are not there yet. A stored file is renamed into place, and never changed."""
-    for top in (source / name for name in _KEPT if name != but):
-        for file in top.rglob("*") if top.is_dir() else [top]:
-            copy = target / file.relative_to(source)
-            if file.is_file() and file.suffix != ".draft" and not copy.exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                draft = copy.with_name(f"{copy.name}.draft")
-                with suppress(FileNotFoundError):  # cleaned up meanwhile
-                    _make_durable(Path(shutil.copy2(file, draft)))
-                    draft.rename(copy)
+
+    def copy_one(file: Path) -> None:
+        copy = target / file.relative_to(source)
+        if file.is_file() and file.suffix != ".draft" and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            draft = copy.with_name(f"{copy.name}.draft")
+            with suppress(FileNotFoundError):  # cleaned up meanwhile
+                _make_durable(Path(shutil.copy2(file, draft)))
+                draft.rename(copy)
+
+    tops = (source / name for name in _KEPT if name != but)
+    files = (file for top in tops for file in (top.rglob("*") if top.is_dir() else [top]))
+    with ThreadPoolExecutor(FILES_AT_ONCE) as threads:
+        while batch := list(islice(files, 1000)):
+            list(threads.map(copy_one, batch))
 
 
 def _make_durable(path: Path) -> None:
