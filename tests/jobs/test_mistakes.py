@@ -27,6 +27,8 @@ def test_each_mistake_is_named(skerry):
         ("login nowhere", 2, "write it like https://host:8750"),
     ]:
         assert message in skerry(*words.split(), code=code).stderr
+    said = skerry("run", "job.yaml", "--on", "locl", code=2).stderr
+    assert said.startswith("there is no cluster 'locl'; did you mean 'local'?")
 
 
 def test_a_group_lists_with_ls_and_passes_json_on(skerry):

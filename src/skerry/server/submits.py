@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from skerry.control.drafts import Draft
 from skerry.model.documents import parse_file
+from skerry.model.errors import InvalidError, NotFoundError
 from skerry.model.fields import Text, plain_key
 from skerry.model.job import Job
 from skerry.model.limits import MAX_JOBS_PER_SUBMIT
@@ -56,8 +57,13 @@ class Visit(Question):
 
 
 @router.post("/job-files")
-def read_job_file(file: JobFile) -> Json:
+def read_job_file(call: Asked, file: JobFile) -> Json:
     """Clients leave YAML and validation to the server, and start the sooner for it."""
+    if file.cluster:  # which is not the file's fault, if it is wrong
+        try:
+            call.services.fleet.named(file.cluster, call.caller)
+        except NotFoundError as error:
+            raise InvalidError(str(error)) from None
 
     def amend(job: Mapping) -> None:
         nested = (part for key, part in job.items() if plain_key(key) in ("per_cluster", "roles"))
