@@ -30,8 +30,10 @@ def s3_errors() -> Iterator[None]:
 
 
 def put_chunks(client: storage.Storage, uri: str, chunks: Iterable[bytes]) -> None:
+    """A list is in memory already, and as one piece it goes up with no further copy."""
     with s3_errors():
-        client.put(uri, io.BufferedReader(ChunkReader(chunks)))
+        is_at_hand = isinstance(chunks, list)
+        client.put(uri, b"".join(chunks) if is_at_hand else io.BufferedReader(ChunkReader(chunks)))
 
 
 class BucketShelf:
