@@ -8,6 +8,7 @@ import subprocess
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from http.client import HTTPException
 
 from skerry import Client
 from skerry.model.states import State
@@ -51,7 +52,7 @@ class Server:
     @property
     def role(self):
         assert self.process.poll() is None, self.log.read_text()
-        with suppress(OSError):
+        with suppress(OSError, HTTPException):  # it may be killed as it answers
             return json.loads(self.request("GET", "/healthz", timeout=1)[1]).get("role")
         return None
 

@@ -74,6 +74,18 @@ def test_two_clusters_do_not_both_give_up_the_last_copies(skerry, local, folder)
     assert read(skerry, "dataset:d@1") == first
 
 
+def test_a_version_that_fails_to_arrive_does_not_cost_the_last_one(skerry, folder):
+    data, first = skerry.client.data, checksum(folder)
+    data.add("d", folder)
+    data.stage("d", "local")
+    packs = set(skerry.home.glob("artifacts/*/packs/*"))
+    add_next(skerry, folder)
+    for new in set(skerry.home.glob("artifacts/*/packs/*")) - packs:
+        new.unlink()
+    assert "is damaged" in skerry("data", "stage", "d", "--to", "local", code=1).stderr
+    assert read(skerry, "dataset:d@1") == first
+
+
 def test_a_job_goes_where_an_earlier_version_lies(skerry, local):
     local(east={}, north={}, west={})
     folder = write(shards(skerry.folder / "d", count=6), {"large": noise(70 * MIB)})

@@ -7,10 +7,12 @@ import pytest
 
 from skerry.engines.engine import Launch
 from skerry.engines.registry import engine_for
+from skerry.home import Home
 from skerry.model.cluster import Cluster
 from skerry.model.job import Job
 from skerry.model.room import Slot
 from skerry.sites.shell import Shell
+from skerry.sites.ssh import SshSite
 
 
 def test_devices_are_discovered_and_one_in_use_is_not_given_out(skerry, own_slurm):
@@ -173,3 +175,11 @@ def test_each_step_is_one_round_trip_to_each_site(skerry, slurm, monkeypatch, ki
         assert trips(engine.stop, launch.name, launch.slots) == len(engine.sites)
         for site in engine.sites:
             site.remove("jobs")  # which lets go of a wrapper that the stop came too early for
+
+
+def test_aes_gcm_is_preferred_among_the_ciphers_that_the_user_allows(tmp_path, monkeypatch):
+    monkeypatch.setenv("SKERRY_HOME", str(tmp_path / "home"))
+    Home().create()
+    (config := tmp_path / "config").write_text("Ciphers aes256-ctr,aes256-gcm@openssh.com\n")
+    command = SshSite("box", "/root", "box.invalid", str(config), "box").login_command()
+    assert " -oCiphers=aes256-gcm@openssh.com,aes256-ctr " in command[-1]

@@ -60,6 +60,18 @@ def test_a_tag_is_pinned_at_submit_and_the_image_is_there_before_any_node_is_hel
     assert skerry.run({"image": slurm.busybox, "run": WHICH}).stdout == "python\n"
 
 
+def test_gc_takes_an_image_file_unless_a_job_needs_it(skerry, slurm):
+    skerry.add_clusters(slurm.cluster(registry=slurm.plain))
+    job = {"image": slurm.busybox, "run": WHICH}
+    skerry.await_state(held := skerry.submit(job, "--hold"), "held", 90)
+    skerry.client.data.gc(idle_for=0)
+    assert sifs(slurm.folder)
+    skerry("cancel", held)
+    until(lambda: skerry.client.data.gc(idle_for=0)["bytes_freed"])
+    assert not sifs(slurm.folder)
+    assert skerry.run(job).stdout == "busybox\n"
+
+
 def test_exec_enters_the_container_and_cancel_ends_it(skerry, place):
     slurm, entry = place
     skerry.add_clusters(entry)
