@@ -85,3 +85,13 @@ def test_preemption_warns_and_a_cancel_does_not(skerry):
     skerry("cancel", low)
     assert skerry.wait(low).state == "cancelled"
     assert skerry.logs(low).count("warned") == 1
+
+
+def test_a_rank_may_finish_its_checkpoint_after_the_others_have_ended(skerry):
+    skerry.add_clusters(declared("short", nodes=2, limits={"time": "16s"}))
+    run = """
+        [ "$SKERRY_ATTEMPT" = 1 ] || exec ls "$SKERRY_OUTPUT"
+        trap '[ $SKERRY_NODE_RANK = 1 ] || { sleep 3 && touch "$SKERRY_OUTPUT/saved"; }; exit' USR1
+        sleep 300 & wait
+    """
+    assert "saved" in skerry.run({"num_nodes": 2, "resume": {"before": "8s"}, "run": run}).stdout

@@ -104,6 +104,8 @@ def judge(ranks: Sequence[Rank], was_stopped: bool, has_queue: bool) -> Verdict 
         # The true cause is still to come: from the engine, or from the peer that failed.
         is_final = not has_queue and any(rank.report.cause == "stopped" for rank in ranks)
         return Verdict(own, False) if is_final else None
+    if own and own.cause in (Cause.PAUSED, Cause.TIME_LIMIT):
+        return None  # the others end by their own clocks, and may be writing the checkpoint
     return Verdict(own, False) if own and not own.is_success else None
 
 
