@@ -13,8 +13,7 @@ from skerry.control.loop import backoff, described
 from skerry.control.packing import Packing
 from skerry.control.records import Instance
 from skerry.control.services import Services
-from skerry.control.stock import Copy as Copy
-from skerry.control.stock import Stock
+from skerry.control.stock import Copy, Stock
 from skerry.control.supplies import Delivery, Supply
 from skerry.control.transfers import Order, Transfer, View, Waiter
 from skerry.control.trees import TreeSupply

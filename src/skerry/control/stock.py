@@ -65,10 +65,11 @@ class Stock:
         large = {one.need.key: one for one in supplies if one.need.size >= WORTH_WEIGHING}
         clusters = list(self.copies) if len(list(self._services.fleet)) > 1 else []
         for (key, tree), cluster in product(large.items(), clusters):
-            if isinstance(tree, TreeSupply) and key not in self.copies[cluster]:
-                other = self.last_version(cluster, tree.origin)
+            if not isinstance(tree, TreeSupply) or key in self.copies[cluster]:
+                continue
+            if other := self.last_version(cluster, tree.origin):
                 if (other, key) not in self._shared:
-                    self._shared[other, key] = tree.shares_with(other) if other else 0
+                    self._shared[other, key] = tree.shares_with(other)
                 self._services.loop.post(partial(self._set_part, cluster, key, other))
 
     def last_version(self, cluster: str, origin: str) -> str:

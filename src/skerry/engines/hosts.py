@@ -1,7 +1,6 @@
 """Hosts with no scheduler of their own, where Skerry picks the nodes and the devices."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from shlex import join
 
 from skerry.engines import processes, wrapper
@@ -12,7 +11,7 @@ from skerry.model.accelerators import VENDORS
 from skerry.model.cluster import Cluster
 from skerry.model.errors import UnreachableError
 from skerry.model.room import Node, Slot
-from skerry.sites.site import AT_ONCE, Site, try_each
+from skerry.sites.site import Site, try_each
 
 # A job sees the devices that it was given and no others. Some vendors' libraries read one
 # another's variables, so the rest are emptied only for a job that was given none.
@@ -75,12 +74,17 @@ class HostsEngine(Engine):
 
 def at_each(sites: Sequence[Site], action: Callable[[Site], object]) -> None:
     """Side by side. A host that is away is passed over: the check before a launch sees its lack."""
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        results = [pool.submit(action, site) for site in sites]
-    away = [isinstance(result.exception(), UnreachableError) for result in results]
-    for result, is_away in zip(results, away, strict=True):
-        if all(away) or not is_away:
-            result.result()
+    away: dict[Site, UnreachableError] = {}
+
+    def unless_away(site: Site) -> None:
+        try:
+            action(site)
+        except UnreachableError as error:
+            away[site] = error
+
+    try_each(sites, unless_away)
+    if len(away) == len(sites):
+        raise away[sites[0]]
 
 
 def _device_settings(slots: Sequence[Slot], npus: Mapping[str, list[int]]) -> str:
