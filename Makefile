@@ -8,9 +8,12 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test check demo lab lab-down soak benchmarks
 
-# Most tests wait for a job, so there are more workers than a small machine has cores.
+# One process imports everything first: some libraries write a cache at their first import, and a
+# second worker can read it half written. Most tests wait for a job, so there are more workers
+# than a small machine has cores.
 test: $(READY)
 	lab/install
+	$(BIN)/pytest --collect-only --quiet --quiet --quiet
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 check: $(READY)
