@@ -56,11 +56,15 @@ def test_trees(fs, bucket, tmp_path):
     }
 
 
-def test_a_write_that_fails_leaves_nothing(fs, bucket):
-    with pytest.raises(KeyError), fs.open(f"{bucket}/k", "wb") as file:
-        file.write(b"half")
+@pytest.mark.parametrize(("mode", "old", "new"), [("b", b"old", b"half"), ("t", "é", "half")])
+def test_a_write_that_fails_leaves_the_object_as_it_was(fs, bucket, mode, old, new):
+    with fs.open(f"{bucket}/k", f"w{mode}") as file:
+        file.write(old)
+    with pytest.raises(KeyError), fs.open(f"{bucket}/k", f"w{mode}") as file:
+        file.write(new)
         raise KeyError
-    assert not fs.exists(f"{bucket}/k")
+    with fs.open(f"{bucket}/k", f"r{mode}") as file:
+        assert file.read() == old
 
 
 def test_a_denial_is_not_absence(endpoint, bucket):

@@ -144,6 +144,12 @@ class StorageFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def sign(self, path: str, expiration: int = 100, **_: Any) -> str:
         return self.storage.presign(self._uri(path), expires_in=expiration)
 
+    def open(self, path: str, mode: str = "rb", *args: Any, **options: Any) -> Any:
+        if "b" in mode:
+            return super().open(path, mode, *args, **options)
+        text = {name: options.pop(name, None) for name in ("encoding", "errors", "newline")}
+        return _Text(self.open(path, f"{mode.replace('t', '')}b", *args, **options), **text)
+
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **_: Any) -> Any:
         if mode == "rb":
             return _Reader(self.storage.open(self._uri(path)), path)
@@ -170,6 +176,16 @@ class _Reader(io.BufferedReader):
     @property
     def mode(self) -> str:
         return "rb"
+
+
+class _Text(io.TextIOWrapper):
+    """After a block that failed, `TextIOWrapper` would close its buffer, and so upload it."""
+
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0] and isinstance(self.buffer, _Writer):
+            self.buffer.discard()
+            self.buffer.close()
+        self.close()
 
 
 class _Writer(io.BufferedIOBase):
