@@ -46,6 +46,18 @@ def test_a_gang_runs_in_its_image_with_its_inputs_read_only(skerry, place):
     slurm.await_clean()
 
 
+def test_a_container_gets_the_infiniband_devices_that_its_user_may_use(skerry):
+    own_devices = """mkdir /mnt/dev && mount -t tmpfs -o mode=755 none /mnt/dev && cd /mnt/dev &&
+        cp -ax /dev/. . && mount --rbind /dev/pts pts && mount --rbind /dev/shm shm &&
+        mkdir infiniband && mknod -m 666 infiniband/uverbs0 c 1 3 &&
+        mknod -m 600 infiniband/umad0 c 1 3 && mount --rbind /mnt/dev /dev"""
+    with own_lab(PODMAN="1") as slurm:
+        slurm.lab.on("n1", own_devices)
+        skerry.add_clusters(slurm.hosts(hosts=["n1"], registry=slurm.plain))
+        done = skerry.run({"image": slurm.busybox, "run": "ls -1 /dev/infiniband"})
+        assert done.stdout == "uverbs0\n"
+
+
 def test_a_tag_is_pinned_at_submit_and_the_image_is_there_before_any_node_is_held(skerry, slurm):
     skerry.add_clusters(slurm.cluster(registry=slurm.plain))
     held = skerry.submit({"image": slurm.busybox, "run": WHICH}, "--hold")

@@ -24,7 +24,12 @@ case $image in /*) # an archive, with its image's id beside it
     file=$image image=$(cat "${{image%/*}}/id")
     {program} image inspect "$image" >/dev/null 2>&1 || {program} load -qi "$file" >/dev/null ;;
 esac
-exec {program} run --rm --name "$container" --network host {own} $passed {devices} \\
+fabric='' # without it NCCL falls back to TCP, and says nothing
+for device in /dev/infiniband/*; do
+    [ ! -c "$device" ] || [ ! -w "$device" ] || fabric="$fabric --device $device"
+done
+[ -z "$fabric" ] || [ "$(ulimit -Hl)" != unlimited ] || fabric="$fabric --ulimit memlock=-1:-1"
+exec {program} run --rm --name "$container" --network host {own} $passed $fabric {devices} \\
     --workdir "$PWD" {mounts} --mount "$(work_folder)" --entrypoint '' "$image" "$@"
 """
 _WORK_FOLDER = """\
