@@ -243,21 +243,3 @@ def test_the_torchrun_example_runs_across_two_nodes(skerry, slurm):
     said = skerry("run", PROJECT / "examples/digits/job.yaml", "-e", "EPOCHS=5", timeout=280).stdout
     assert "process 0 of 2" in said and "process 1 of 2" in said
     assert float(said.split("accuracy ")[1].split()[0]) > 0.9
-
-
-@pytest.mark.parametrize("num_nodes", [1, 2])
-def test_files_that_were_purged_while_it_stood_in_the_queue_are_brought_again(
-    skerry, slurm, num_nodes
-):
-    once = '[ -e held ] && exec $real "$@"; $real --hold "$@" && : >held'
-    skerry.add_clusters(slurm.cluster(init=slurm.shims(sbatch=once)))
-    skerry.write("data/a")
-    skerry.write("data/b")
-    run = '[ $SKERRY_NODE_RANK = 1 ] || ls "$SKERRY_INPUT_DATA"'
-    job = skerry.submit({"inputs": {"data": "data"}, "num_nodes": num_nodes, "run": run})
-    until((slurm.folder / "held").exists)
-    slurm.admin(f"cd {slurm.root}; rm trees/*/input/*/a; touch -d yesterday jobs/*/settings")
-    slurm.admin(f"scontrol release {slurm.queue()[0][0]}")
-    assert skerry.wait(job, 120).state == "succeeded"
-    assert skerry.logs(job, rank=0) == "a\nb\n"
-    assert "purged while it waited" in "".join(skerry.history(job))

@@ -109,7 +109,7 @@ def test_after_a_long_wait_it_runs_only_on_all_its_files(site, tmp_path, lost, s
     tree = Tree("me", "input", "d")
     site.write({f"{tree.path}/a\nb": "", f"{tree.path}/c": ""}, [tree.path])
     site.run(f"{tree.listing()} >{tree.path}.list")
-    _, *run = written(site, {"run": "echo ran"}, paths={"SKERRY_INPUT_A": f"{tree.path}/c"})
+    _, *run = written(site, {"run": "echo ran"}, still_there=(tree.has_all_entries(),))
     os.utime(tmp_path / "jobs/job/settings", (0, 0))
     if lost:
         (tmp_path / tree.path).parent.joinpath(lost).unlink()

@@ -57,6 +57,11 @@ class Tree:
         found = f"$( {self.listing(folder)} 2>&1 | {listings.SEAL})"
         return f'{{ read -r sealed <{self.path}.seal && [ "{found}" = "$sealed" ]; }} 2>/dev/null'
 
+    def has_all_entries(self) -> str:
+        """A weaker condition, which any `find` answers alike."""
+        found = f"$(cd {self.path} && find . -mindepth 1 | wc -l)"
+        return f"[ -f {self.path}.list ] && [ $(({found} + 0)) -ge $(wc -l <{self.path}.list) ]"
+
 
 class Base(NamedTuple):
     """An earlier version at the site, to start from."""

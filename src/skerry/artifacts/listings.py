@@ -49,6 +49,12 @@ def seal_of(site: Site, folder: str, watch: Watch) -> str:
     return site.run(f"{command(folder, watch)} 2>&1 | {SEAL}", LONG_PATIENCE).strip()
 
 
+def has_files(folder: str, count: int) -> str:
+    """A shell condition. Two slashes mark a path's first line, as a name may hold a newline."""
+    found = f"$(cd {quote(folder)} && find -L .//. -type f | grep -c //)"
+    return f'[ "{found}" -ge {count} ]'
+
+
 def holds(site: Site, condition: str) -> bool:
     """A shell condition that lists a folder."""
     script = f"if {condition}; then echo yes; fi"

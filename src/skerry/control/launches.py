@@ -45,6 +45,9 @@ def launch_of(
         paths,
         code=luggage.code,
         image=handle_of(images[0]) if images else "",
+        still_there=tuple(
+            filter(None, (supply.still_there(submission.cluster) for supply in luggage.supplies))
+        ),
         secrets={name: secrets[name] for name in spec.secrets},
         time_limit=time_left,
         segment=max_time if needs_segments else None,

@@ -59,12 +59,11 @@ class Prepared(Supply):
         self.after = [supply for supply in (code, image) if supply]
 
     def is_at(self, site: Site) -> bool:
-        script = (
-            f"read -r made 2>/dev/null <{self.path}.done && [ -d {self.path} ] || exit 0\n"
-            f"touch -c {self.path}\n"  # when it was last used, for whoever clears the site
-            f'[ "$made" -gt $({self._count} ! -newer {self.path}.done | wc -l) ] || echo whole'
-        )
-        return bool(site.run(script, LONG_PATIENCE))
+        used = f"touch -c {self.path}"  # for whoever clears the site
+        return bool(site.run(f"! {self._is_whole} || {{ {used}; echo whole; }}", LONG_PATIENCE))
+
+    def still_there(self, cluster: str) -> str:
+        return self._is_whole
 
     def deliver(self, delivery: Delivery) -> str:
         # Even at one site, as another cluster's entry may have the same folder.
@@ -96,6 +95,12 @@ class Prepared(Supply):
     @property
     def _count(self) -> str:
         return f"find {self.path} -type f ! -name '*.pyc'"  # Python rewrites those
+
+    @property
+    def _is_whole(self) -> str:
+        done = f"{self.path}.done"
+        left = f"$({self._count} ! -newer {done} | wc -l)"
+        return f'{{ read -r made <{done} && [ -d {self.path} ] && [ "$made" -le {left} ]; }}'
 
     def _launch(self, engine: Engine, site: Site, delivery: Delivery) -> Launch:
         spec, secrets = self._spec, self._open_secrets()

@@ -39,7 +39,6 @@ class Stock:
         self.damaged: set[tuple[str, str]] = set()
         self.leaving: set[tuple[str, str]] = set()  # being removed, or turned into a new version
         self._used_at: dict[tuple[str, str], float] = {}
-        self._shared: dict[tuple[str, str], int] = {}  # the bytes that two versions have in common
 
     def open(self) -> None:
         datasets, loop = self._services.catalogue.datasets, self._services.loop
@@ -67,10 +66,9 @@ class Stock:
         for (key, tree), cluster in product(large.items(), clusters):
             if not isinstance(tree, TreeSupply) or key in self.copies[cluster]:
                 continue
-            if other := self.last_version(cluster, tree.origin):
-                if (other, key) not in self._shared:
-                    self._shared[other, key] = tree.shares_with(other)
-                self._services.loop.post(partial(self._set_part, cluster, key, other))
+            other = self.last_version(cluster, tree.origin)
+            if other and (shared := tree.shares_with(other)):
+                self._services.loop.post(partial(self._set_part, cluster, key, shared))
 
     def last_version(self, cluster: str, origin: str) -> str:
         """Any thread may ask. The key of the sound copy that came there last, if there is one."""
@@ -147,9 +145,9 @@ class Stock:
         with self._services.database.write() as connection:
             connection.execute(copies.delete().filter_by(**which))
 
-    def _set_part(self, cluster: str, key: str, other: str) -> None:
-        if self._shared[other, key] and not self.has(cluster, key):
-            self._scheduler.set_copy(cluster, key, self._shared[other, key], False)
+    def _set_part(self, cluster: str, key: str, size: int) -> None:
+        if not self.has(cluster, key):
+            self._scheduler.set_copy(cluster, key, size, False)
 
     def _add_places(self, version: Version) -> None:
         for cluster in version.places:

@@ -47,6 +47,10 @@ class Supply(ABC):
     @abstractmethod
     def bring(self, site: Site, delivery: Delivery) -> None: ...
 
+    def still_there(self, cluster: str) -> str:
+        """A shell condition for a node, whose tools may not be the site's: no file has gone."""
+        return ""
+
     def is_placed_at(self, cluster: str) -> bool:
         """Whether it lies there of itself, and is no copy of ours."""
         return False

@@ -3,17 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from blake3 import blake3
 
-from skerry.artifacts import copies
+from skerry.artifacts import copies, listings
 from skerry.artifacts.archive import Member
 from skerry.artifacts.copies import Base, Tree
 from skerry.artifacts.manifest import FOLDER, Manifest
 from skerry.artifacts.sources import peer
 from skerry.artifacts.sources.source import Source, SourceChangedError, StoreSource
-from skerry.artifacts.store import DamagedStoreError
+from skerry.artifacts.store import DamagedStoreError, Store
 from skerry.control.catalogue import TreeFacts
 from skerry.control.datasets import Version
 from skerry.control.driver import Driver
@@ -58,6 +58,9 @@ class TreeSupply(Supply):
     def is_at(self, site: Site) -> bool:
         return copies.is_intact(site, self.tree)
 
+    def still_there(self, cluster: str) -> str:
+        return self.tree.has_all_entries()
+
     def bring(self, site: Site, delivery: Delivery) -> None:
         manifest = self.manifest()
         sources = self.sources(delivery.holders(self.need.key))
@@ -73,8 +76,9 @@ class TreeSupply(Supply):
 
     def shares_with(self, other: str) -> int:
         """The bytes that need not move to where that version lies."""
-        old, new = self._manifest_of(other), self._manifest_of(self.need.key)
-        return new.totals.size - new.without(old).totals.size if old and new else 0
+        with suppress(NotFoundError, DamagedStoreError):  # `explain` uploads nothing
+            return _shared_bytes(self._store, Tree.at(other).digest, self.tree.digest)
+        return 0
 
     def _base(self, delivery: Delivery) -> Base | None:
         if delivery.previous and (old := self._manifest_of(delivery.previous)):
@@ -128,6 +132,11 @@ class DatasetTree(StoredTree):
             if source.site is site:
                 return source.is_sound()
         return super().is_at(site)
+
+    def still_there(self, cluster: str) -> str:
+        if self.is_placed_at(cluster):
+            return listings.has_files(self.folder_at(cluster), self.version.files)
+        return super().still_there(cluster)
 
     def bring(self, site: Site, delivery: Delivery) -> None:
         if self.is_placed_at(delivery.driver.name):
@@ -210,6 +219,12 @@ class JobOutput(TreeSupply):
                 yield entry, chunks
         if not is_found:
             raise InvalidError(f"there is no {self._path!r} in that job's output")
+
+
+@lru_cache(maxsize=1024)
+def _shared_bytes(store: Store, old: str, new: str) -> int:
+    manifest = store.manifest(new)
+    return manifest.totals.size - manifest.without(store.manifest(old)).totals.size
 
 
 def _named_for(services: Services, what: object) -> Tree:

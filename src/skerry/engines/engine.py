@@ -41,6 +41,7 @@ class Launch:
     paths: Mapping[str, str] = field(default_factory=dict)  # variables for paths under the root
     code: str = ""  # the staged work folder, under the root
     image: str = ""  # as `Engine.load_image` returned it
+    still_there: tuple[str, ...] = ()  # shell conditions, at the root, that a purge makes false
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     time_limit: float | None = None  # what is left of it, over all its segments
     segment: float | None = None  # it has `resume`, and must pause before it has run this long

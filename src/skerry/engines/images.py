@@ -92,6 +92,7 @@ class Images:
         runtime, image = self._needed_runtime(site), launch.image or launch.job.image
         if self._keeps_a_file(runtime):
             image = f"{site.root}/{folder_of_image(image)}/image"
+            launch = replace(launch, still_there=(*launch.still_there, f"[ -s {quote(image)} ]"))
         variables = {name: value for name, value in launch.variables.items() if name != "PATH"}
         return wrapper.write(
             site,

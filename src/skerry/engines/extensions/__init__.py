@@ -31,10 +31,8 @@ def _needed(launch: Launch, cluster: Cluster) -> Iterator[tuple[str, str]]:
             script_listens="1" if re.search(r"\btrap\b", f"{job.setup}\n{job.run}") else "",
         )
         yield "resume", settings
-    staged = (path for path in (launch.code, *launch.paths.values()) if path.startswith("trees/"))
-    trees = sorted({"/".join(path.split("/")[:4]) for path in staged})
-    if trees and cluster.type in _WITH_A_QUEUE:
-        yield "purge", assignments(trees=" ".join(trees))
+    if launch.still_there and cluster.type in _WITH_A_QUEUE:
+        yield "purge", assignments(nothing_is_gone=" && ".join(launch.still_there))
     if launch.needs_rank_table:
         yield "ascend", _ascend_settings(launch, cluster)
     if job.kind == "service":
