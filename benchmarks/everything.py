@@ -150,9 +150,7 @@ def running(watch, sizes):
     skerry.write("code/edited", "one edit")
     watch.command("run code.yaml", trips=3, note="at the site, after an edit", once=True)
     watch.command("run debug.yaml --in debug", trips=2)
-    watch.call(
-        client.job("debug").commands_inside, skerry.folder / "debug.yaml", {}, False, trips=1
-    )
+    watch.call(client.job("debug").visit, skerry.folder / "debug.yaml", {}, trips=1)
     watch.command("exec live -- true", trips=2)
     watch.call(client.job("live").command_beside, ["true"], 0, None, 0, False)
     watch.command("alloc code.yaml", trips=2, once=True)
@@ -303,6 +301,9 @@ def team(watch, admin):
     watch.command(f"login {admin.server.url}", input=admin.token)
     for line in ("whoami", "tenants set vision --weight 2", "tenants", "users", "tokens", "audit"):
         watch.command(line)
+    watch.command("exec live -- true", trips=2, note="relayed")
+    watch.command("run debug.yaml --in debug", trips=2, note="relayed")
+    watch.call(admin.client.job("live").run_beside, ["true"], 0, None, 0, False, trips=2)
     for group in ("clusters", "tenants", "users", "tokens"):
         watch.command(f"{group} ls")
     watch.command("users add trainer", once=True)

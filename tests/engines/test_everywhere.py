@@ -4,12 +4,14 @@ import json
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import closing
 from typing import NamedTuple
 
 import psutil
 import pytest
 
 from tests.driver import until
+from tests.terminal import Window
 
 AWKWARD = "a b 'c' \"d\" $(touch hacked) `id` \\ %j ; é\n#SBATCH --nodes=9\n!! *"
 
@@ -127,6 +129,31 @@ def test_exec_joins_a_job_and_cancel_ends_all_of_it(skerry, place, num_nodes):
     assert f"goodbye {last}" in skerry.logs(job)
     place.await_clean()
     until(lambda: not pulses(mark))
+
+
+def test_a_teams_member_has_a_terminal_in_their_job(place, new_team):
+    (team := new_team()).add_clusters(place.entry)
+    user = team.add_user("trainer")
+    job = user.submit({"resources": {"cpus": 0.1}, "envs": {"A": "its own"}, "run": "sleep 600"})
+    user.await_state(job, "running", 90)
+    done = user(
+        "exec", job, "sh", "-c", 'cat; printf %s "$0" >&2; exit 7', AWKWARD, input="in\n", code=7
+    )
+    assert done.stdout == "in\n" and done.stderr.startswith(AWKWARD)
+
+    with closing(Window(user, "exec", job)) as window:
+        until(lambda: window.type("echo $A: $(stty size)\r") or window.shows("its own: 30 100"), 60)
+        window.resize(40, 120)
+        until(lambda: window.type("stty size\r") or window.shows("40 120"))
+        window.type("\r~.\rsh -c 'echo $((6 * 7))nd; exec sleep 600'\r")  # ssh's own way out
+        window.await_text("42nd")
+        window.type("\x03")
+        until(lambda: window.type("echo $((6 * 8))th\r") or window.shows("48th"))
+        window.type("exit 5\r")
+        assert window.process.wait(60) == 5
+    user("cancel", job)
+    user.wait(job, 90)
+    place.await_clean()
 
 
 def pulses(mark):

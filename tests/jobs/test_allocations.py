@@ -8,8 +8,19 @@ import subprocess
 import pytest
 
 from tests.driver import BIN, is_alive, until
+from tests.jobs.clusters import pair
 
 JOB = {"workdir": "code", "resources": {"accelerators": "A100:4"}, "run": "sh main.sh"}
+
+
+@pytest.fixture(params=["personal", "team"])
+def two_nodes(request):
+    if request.param == "personal":
+        user = request.getfixturevalue("skerry")
+        user.add_clusters(pair())
+        return user
+    (team := request.getfixturevalue("new_team")()).add_clusters(pair())
+    return team.add_user("trainer")
 
 
 @pytest.fixture
@@ -50,7 +61,7 @@ def test_output_comes_back(two_nodes, allocate):
 
 
 def test_a_debugger_gets_the_terminal(two_nodes, allocate):
-    job = JOB | {"run": "python -c 'answer = 21; breakpoint(); pass'"}
+    job = JOB | {"run": f"{BIN}/python -c 'answer = 21; breakpoint(); pass'"}
     ours, theirs = pty.openpty()
     command = [BIN / "skerry", "run", "job.yaml", "--in", allocate(job)]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)

@@ -193,13 +193,6 @@ def test_requests_past_a_limit_get_a_clear_refusal(new_team):
     assert trainer.client.jobs() == []  # a client waits for its turn
 
 
-def test_an_allocation_is_refused_where_nobody_could_enter_it(team):
-    refusal = team("alloc", team.job_file("run: 'true'"), code=2).stderr
-    assert "need a personal server" in refusal
-    assert team.json("jobs") == []
-    assert "kubeconfig" in team("exec", team.submit("run: 'true'"), "true", code=None).stderr
-
-
 def test_usage_counts_the_cpus_of_each_role(team):
     team.add_local()
     roles = {"front": {"resources": {"cpus": 3}}}

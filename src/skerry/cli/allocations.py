@@ -4,13 +4,15 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 
 import click
 
 from skerry.cli.options import JOB_FILE, checked_duration, connect, envs_option, on_option
 from skerry.cli.streaming import LogPrinter
-from skerry.cli.terminal import say
+from skerry.cli.terminal import has_terminal, say
+from skerry.client.api import Client
 from skerry.client.values import LogChunk
 from skerry.model.errors import SkerryError
 
@@ -35,13 +37,24 @@ def alloc(file: str, envs: dict[str, str], on: str | None, idle: str | None) -> 
     say(f"run there with `skerry run {file} --in {job.id}`; let go with `skerry cancel {job.id}`")
 
 
-def attend(ranks: Sequence[Mapping[str, list[str]]]) -> int:
+def attend(client: Client, job_id: str, ranks: Sequence[Mapping[str, list[str]]]) -> int:
     """Rank 0 gets the terminal. Returns the exit code of the first rank that fails."""
+
+    def beside(rank: int, verb: str) -> subprocess.Popen[bytes]:
+        is_attached = verb == "start" and not rank
+        if client.connection.personal:
+            tty = is_attached and has_terminal()
+            line = client.job(job_id).command_beside(ranks[rank][verb], 0, None, rank, tty)
+        else:
+            relay = [sys.executable, "-P", "-m", "skerry", "exec", f"--rank={rank}", job_id]
+            line = [*relay, "--", *ranks[rank][verb]]
+        return _start(line, is_attached)
+
     ends: SimpleQueue[int] = SimpleQueue()
     processes, status = [], 0
     try:
-        for rank, commands in enumerate(ranks):
-            processes.append(_start(commands["start"], is_attached=not rank))
+        for rank in range(len(ranks)):
+            processes.append(beside(rank, "start"))
             threading.Thread(target=_follow, args=[processes[-1], rank, ends], daemon=True).start()
         for _ in ranks:
             status = status or ends.get()
@@ -50,10 +63,13 @@ def attend(ranks: Sequence[Mapping[str, list[str]]]) -> int:
     finally:
         if status == 130 or any(process.poll() is None for process in processes):
             # Closing an ssh session or an exec ends nothing at its far end.
-            for stopping in [_start(commands["stop"], is_attached=False) for commands in ranks]:
-                stopping.communicate()
+            with suppress(SkerryError):  # the allocation itself may be over
+                for stopping in [beside(rank, "stop") for rank in range(len(ranks))]:
+                    stopping.communicate()
             for process in processes:
                 process.terminate()
+            for process in processes:
+                process.wait()  # for the terminal to be as it was
     return 128 - status if status < 0 else status
 
 

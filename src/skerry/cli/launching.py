@@ -12,6 +12,7 @@ import click
 from skerry.cli.options import JOB_FILE, complete_job, connect, envs_option, on_option
 from skerry.cli.streaming import LogPrinter, distinct_names, ending, exit_code, show
 from skerry.cli.terminal import json_option, print_json, progress_bar, say
+from skerry.client.api import Client
 from skerry.client.handle import JobHandle
 from skerry.model.errors import InvalidError, SkerryError
 from skerry.model.states import State
@@ -49,7 +50,7 @@ def run(
     if inside and on:
         raise click.UsageError("--in and --on exclude each other")
     if inside:
-        sys.exit(_run_inside(client.job(inside), file, envs, output))
+        sys.exit(_run_inside(client, inside, file, envs, output))
     jobs = client.submit_files([file], envs, on)
     ids = " ".join(job.id for job in jobs)
     printer = LogPrinter(client.wait(jobs, 0, may_time_out=True) if len(jobs) > 1 else ())
@@ -94,9 +95,12 @@ def submit(
         say(f"keep this machine on: {reason}" if reason else "it is safe to disconnect")
 
 
-def _run_inside(allocation: JobHandle, file: str, envs: dict[str, str], output: Path | None) -> int:
+def _run_inside(
+    client: Client, job: str, file: str, envs: dict[str, str], output: Path | None
+) -> int:
     from skerry.cli.allocations import attend
 
+    allocation = client.job(job)
     if allocation.status().kind != "allocation":
         raise InvalidError(f"job {allocation.id} is not an allocation; `skerry alloc` makes one")
     with _telling_of_the_wait(allocation):
@@ -104,8 +108,7 @@ def _run_inside(allocation: JobHandle, file: str, envs: dict[str, str], output: 
             time.sleep(0.1)
     if status.state.is_final:
         raise SkerryError(f"the allocation is over: {ending(status)}")
-    tty = sys.stdin.isatty() and sys.stdout.isatty()
-    code = attend(allocation.commands_inside(file, envs, tty))
+    code = attend(client, allocation.id, allocation.visit(file, envs))
     if output and (files := allocation.fetch(output)):
         say(f"{counted(files, 'file')} in {output}")
     return code

@@ -8,7 +8,7 @@ import click
 
 from skerry.cli.options import connect, job_argument, jobs_argument, replica_option, role_option
 from skerry.cli.streaming import ending, exit_code
-from skerry.cli.terminal import json_option, print_json, say
+from skerry.cli.terminal import has_terminal, json_option, print_json, say
 from skerry.client.handle import JobHandle
 from skerry.model.errors import SkerryError
 from skerry.model.states import State
@@ -109,8 +109,10 @@ def exec_beside(
     """
     shell = ("sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
     words = command[1:] if command[:1] == ("--",) else command
-    tty = sys.stdin.isatty() and sys.stdout.isatty()
-    line = connect().job(job).command_beside(words or shell, replica or 0, role, rank, tty)
+    client, asked = connect(), (words or shell, replica or 0, role, rank, has_terminal())
+    if not client.connection.personal:
+        sys.exit(client.job(job).run_beside(*asked))
+    line = client.job(job).command_beside(*asked)
     try:
         os.execvp(line[0], line)
     except OSError as error:

@@ -118,3 +118,8 @@ def progress_bar(what: str, total: int | None) -> Iterator[Callable[[int], None]
     ) as bar:
         task = bar.add_task(printable(what), total=total)
         yield lambda done: bar.update(task, completed=min(done, total or done))
+
+
+def has_terminal() -> bool:
+    """Whether a command that we start may take it over."""
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -7,9 +7,8 @@ from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from skerry.client.connection import BROKEN, Connection
+from skerry.client.tunnel import CHUNK, Sender
 from skerry.model.errors import SkerryError
-
-CHUNK = 256 * 1024
 
 
 class Forwarder(ThreadingTCPServer):
@@ -41,21 +40,16 @@ class _Relay(BaseRequestHandler):
         path = f"/v1/jobs/{self.server.job_id}/tunnel"
         try:
             with suppress(*BROKEN), self.server.connection.open("GET", path) as reply:
-                tunnel = reply.getheader("skerry-tunnel")
-                threading.Thread(target=self._send, args=[tunnel], daemon=True).start()
+                sender = Sender(self.server.connection, reply)
+                threading.Thread(target=self._send, args=[sender], daemon=True).start()
                 while data := reply.read1(CHUNK):
                     self.request.sendall(data)
         except SkerryError as error:
             self.server.complain(str(error))
 
-    def _send(self, tunnel: str) -> None:
-        offset, data = 0, b"."
+    def _send(self, sender: Sender) -> None:
         with suppress(SkerryError):
-            while data:
-                try:
-                    data = self.request.recv(CHUNK)
-                except OSError:
-                    data = b""
-                kind, path = "application/octet-stream", f"/v1/tunnels/{tunnel}"
-                self.server.connection.send("POST", path, data.__bytes__, kind, offset=offset)
-                offset += len(data)
+            with suppress(OSError):
+                while data := self.request.recv(CHUNK):
+                    sender.send(data)
+            sender.send(b"")

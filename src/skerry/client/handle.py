@@ -68,16 +68,28 @@ class JobHandle:
     def command_beside(
         self, command: Sequence[str], replica: int, role: str | None, rank: int, tty: bool
     ) -> list[str]:
+        """What to run on this machine to join a rank. For personal servers."""
         where = {"replica": replica, "role": role, "rank": rank}
         return list(
             self._call("POST", "/beside", where | {"command": command, "tty": tty})["command"]
         )
 
-    def commands_inside(
-        self, file: FilePath, envs: Mapping[str, str], tty: bool
-    ) -> list[dict[str, list[str]]]:
+    def run_beside(
+        self, command: Sequence[str], replica: int, role: str | None, rank: int, tty: bool
+    ) -> int:
+        """The server runs it, with this process's input and output. Returns its exit code."""
+        from skerry.client.terminal import attach
+        from skerry.client.tunnel import Sender
+
+        connection, path = self._client.connection, f"/v1/jobs/{quote(self.id)}/terminal"
+        where = {"replica": replica, "role": role, "rank": rank}
+        how = {"command": command, "tty": tty, "term": os.environ.get("TERM", "")}
+        with connection.open("POST", path, where | how) as reply:
+            return attach(reply, Sender(connection, reply), tty)
+
+    def visit(self, file: FilePath, envs: Mapping[str, str]) -> list[dict[str, list[str]]]:
         """Update this allocation's work folder; returns each rank's `start` and `stop` commands."""
-        return self._client._submission().add_files([file], envs, None).visit(self.id, tty)
+        return self._client._submission().add_files([file], envs, None).visit(self.id)
 
     def forwarder(self, port: int = 0) -> "Forwarder":
         """A `socketserver` on this machine's loopback that leads to the service's entry role."""

@@ -68,11 +68,11 @@ class Submission:
         }
         return list(self._connection.call("POST", "/v1/jobs", body)["ids"])
 
-    def visit(self, job_id: str, tty: bool) -> list[dict[str, list[str]]]:
+    def visit(self, job_id: str) -> list[dict[str, list[str]]]:
         if uploads := self._snapshots():
             uploads.send()
-        body = self._question(None) | {"tty": tty}
-        return list(self._connection.call("POST", f"/v1/jobs/{job_id}/visits", body))
+        path = f"/v1/jobs/{job_id}/visits"
+        return list(self._connection.call("POST", path, self._question(None)))
 
     def explain(self) -> list[dict[str, Any]]:
         return list(self._connection.call("POST", "/v1/explain", self._question(self._snapshots())))

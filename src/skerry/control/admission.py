@@ -24,11 +24,6 @@ from skerry.model.limits import MAX_REPLICAS
 from skerry.model.sources import scheme_of, split_source
 from skerry.scheduler import Scheduler, bundle
 
-NO_WAY_IN = (
-    "`exec`, `alloc` and `run --in` need a personal server: your terminal goes to the cluster"
-    " itself, with the server's ssh keys or kubeconfig, and a team's server keeps those to itself"
-)
-
 
 class Admission:
     """One submit. Until `number`, jobs of the set go by their places in it: -1, -2 and so on."""
@@ -109,8 +104,6 @@ class Admission:
     def _check(self, draft: Draft) -> dict[str, int]:
         """Returns the jobs that it names."""
         spec, fleet = draft.spec, self._services.fleet.seen_by(self._caller)
-        if spec.kind == "allocation" and self._services.accounts.is_team:
-            raise draft.fault("kind", NO_WAY_IN)  # it would hold its nodes for nobody
         placement = spec.placement
         for name in (*placement.clusters, *placement.assign, *placement.weights):
             if name not in fleet:

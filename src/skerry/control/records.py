@@ -45,7 +45,7 @@ class Output(NamedTuple):
     site: str = ""  # where the folder itself is as the last attempt left it, if anywhere
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Submission:
     name: str
     cluster: str

@@ -11,6 +11,7 @@ from skerry.engines.engine import folder_of
 from skerry.model.errors import InvalidError, SkerryError
 from skerry.model.states import State
 from skerry.sites.channel import Channel
+from skerry.sites.terminal import Terminal
 
 
 class Running:
@@ -33,6 +34,14 @@ class Running:
             raise InvalidError(f"job {job_id} has no rank {rank}")
         engine = self._fleet[submission.cluster].engine
         return engine.beside(submission.name, submission.slots, rank, command, tty)
+
+    def terminal(
+        self, job_id: int, position: int, rank: int, command: Sequence[str], tty: bool, term: str
+    ) -> Channel:
+        """That command, run here for a terminal that is elsewhere."""
+        site = self._fleet[self.find(job_id, position)[1].cluster].engine.sites[0]
+        environment = {**site.environment(), "TERM": term or "dumb"}
+        return Terminal(self.beside(job_id, position, rank, command, tty), environment, tty)
 
     def dial(self, job_id: int) -> Channel:
         job = self._jobs.get(job_id)

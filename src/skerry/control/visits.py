@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections import defaultdict
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from skerry.artifacts import copies
 from skerry.control.drafts import Draft
@@ -30,31 +31,28 @@ class Visits:
     def __init__(self, services: Services, running: Running) -> None:
         self._services, self._running = services, running
         self._updating: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by cluster
-        self._whole: dict[tuple[Submission, int], str] = {}  # the tree that a rank is known to hold
+        # The tree that each rank is known to hold.
+        self._whole: WeakKeyDictionary[Submission, dict[int, str]] = WeakKeyDictionary()
 
-    def prepare(self, job_id: int, draft: Draft, tty: bool) -> list[dict[str, list[str]]]:
-        """For each rank, the commands that start the job there and that end it."""
+    def prepare(self, job_id: int, draft: Draft) -> list[dict[str, list[str]]]:
+        """For each rank, what to run beside it to start the job there, and to end it."""
         instance, submission = self._running.find(job_id)
         job, engine = instance.job, self._services.fleet[submission.cluster].engine
         spec = draft.spec.on(submission.cluster)
         self._check(job, submission, draft)
         folder = f"{folder_of(submission.name)}/visit.{secrets.token_hex(4)}"
-        commands = [dict[str, list[str]]() for _ in range(spec.num_nodes)]
+        ranks = [dict[str, list[str]]() for _ in range(spec.num_nodes)]
 
         def make_ready(rank: int) -> None:
             site = engine.site_of(submission.slots[rank])
             with site.together():
-                scripts = wrapper.write_visit(site, folder, spec, engine.cluster)
+                ranks[rank] = wrapper.write_visit(site, folder, spec, engine.cluster)
                 if spec.workdir:
                     self._update(site, job, submission, rank, split_source(spec.workdir)[0])
-            for verb, words in scripts.items():
-                commands[rank][verb] = engine.beside(
-                    submission.name, submission.slots, rank, words, tty and not rank
-                )
 
         with self._updating[submission.cluster]:
             try_each(range(spec.num_nodes), make_ready)
-        return commands
+        return ranks
 
     def _check(self, job: JobRecord, submission: Submission, draft: Draft) -> None:
         spec, devices = draft.spec.on(submission.cluster), submission.slots[0].devices
@@ -92,7 +90,8 @@ class Visits:
         """
         catalogue, folder = self._services.catalogue, folder_of(submission.name)
         note, first = f"{folder}/trees.{rank}", job.spec.on(submission.cluster).workdir
-        if whole := self._whole.pop((submission, rank), None):
+        known = self._whole.setdefault(submission, {})
+        if whole := known.pop(rank, None):
             held = [whole]
         else:
             held = site.read(note, 0, MAX_NOTE).decode(errors="replace").split()
@@ -103,4 +102,4 @@ class Visits:
                 old = old if catalogue.tree(job.tenant, old) else ""
                 store, work = catalogue.store(job.tenant), f"{folder}/work.{rank}"
                 copies.update(site, store, work, old, digest, lambda size: None)
-        self._whole[submission, rank] = digest
+        known[rank] = digest

@@ -23,6 +23,7 @@ from skerry.server import (
     jobs,
     lifecycle,
     submits,
+    terminals,
     tunnels,
     usage,
 )
@@ -39,6 +40,7 @@ _ROUTES = (
     datasets,
     clusters,
     tunnels,
+    terminals,
     applies,
     usage,
     lifecycle,

@@ -13,7 +13,6 @@ from skerry.model.limits import MAX_JOBS_PER_SUBMIT, MAX_REPLICAS
 from skerry.model.sources import tree_source
 from skerry.model.states import State
 from skerry.server.context import Asked
-from skerry.server.members import positions
 from skerry.server.replies import Json
 
 router = APIRouter(prefix="/v1")
@@ -30,14 +29,6 @@ class Several(BaseModel):
 class Retry(BaseModel):
     secrets: dict[str, str] = {}
     work_folders: dict[str, str] = {}  # the digests of newer snapshots
-
-
-class Beside(BaseModel):
-    command: list[str]
-    replica: Annotated[int, Field(ge=0)] = 0
-    role: str | None = None
-    rank: int = 0
-    tty: bool = False
 
 
 @router.get("/jobs")
@@ -154,11 +145,3 @@ def retry(call: Asked, job: str, asked: Retry) -> Json:
     sources = {folder: tree_source(digest) for folder, digest in asked.work_folders.items()}
     ids = call.control.retry(call.job(job).id, asked.secrets, sources)
     return Json({"ids": [str(one) for one in ids]})
-
-
-@router.post("/jobs/{job}/beside")
-def beside(call: Asked, job: str, asked: Beside) -> Json:
-    row = call.job(job)
-    position, *_ = positions(row, asked.replica, asked.role) or [0]
-    where = row.id, position, asked.rank
-    return Json({"command": call.control.running.beside(*where, asked.command, asked.tty)})

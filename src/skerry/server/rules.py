@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from skerry.control.admission import NO_WAY_IN
 from skerry.model.accounts import Role
 from skerry.model.errors import ForbiddenError
 
@@ -49,7 +48,8 @@ RULES: dict[str, Rule | None] = {
     "GET /v1/jobs/{job}/retry": _owner(""),
     "POST /v1/jobs/{job}/retry": _owner("retry a job"),
     "POST /v1/jobs/{job}/beside": None,
-    "POST /v1/jobs/{job}/visits": None,
+    "POST /v1/jobs/{job}/terminal": _owner("run a command in a job"),
+    "POST /v1/jobs/{job}/visits": _owner("run in an allocation"),
     "GET /v1/jobs/{job}/tunnel": _member("connect to a service"),
     "POST /v1/tunnels/{tunnel}": _MEMBER,
     "GET /v1/applies": _VIEWER,
@@ -105,6 +105,6 @@ def rule_for(method: str, path: str) -> Rule:
         raise ForbiddenError(
             "a team's server is stopped by a signal, on its own machine"
             if path.endswith("/stop")
-            else NO_WAY_IN
+            else "only a personal server does that"
         )
     return rule

@@ -52,10 +52,6 @@ class Submit(Question):
     hold: bool = False
 
 
-class Visit(Question):
-    tty: bool = False
-
-
 @router.post("/job-files")
 def read_job_file(call: Asked, file: JobFile) -> Json:
     """Clients leave YAML and validation to the server, and start the sooner for it."""
@@ -115,12 +111,12 @@ def explain(call: Asked, sent: Question) -> Json:
 
 
 @router.post("/jobs/{job}/visits")
-def visit(call: Asked, job: str, sent: Visit) -> Json:
-    """Make an allocation ready for one run; returns each rank's commands for this machine."""
+def visit(call: Asked, job: str, sent: Question) -> Json:
+    """Make an allocation ready for one run; returns what to run beside its ranks."""
     draft, *others = sent.drafts()
     if others:
         raise others[0].fault("", "--in runs one job, and this file has several")
-    return Json(call.control.visits.prepare(call.job(job).id, draft, sent.tty))
+    return Json(call.control.visits.prepare(call.job(job).id, draft))
 
 
 def _leave_out_of_sweep(job: Mapping, key: str, names: Collection[str]) -> None:

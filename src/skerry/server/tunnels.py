@@ -1,12 +1,12 @@
-"""A TCP connection to a service, as plain HTTP, so that it passes any proxy in front of us.
+"""A connection to a service or a command, as plain HTTP, so that it passes any proxy before us.
 
-One long reply carries what the service sends. What the client sends comes as requests, each with
+One long reply carries what the far end sends. What the client sends comes as requests, each with
 its offset, so that one which is repeated counts once.
 """
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from skerry.model.errors import InvalidError, NotFoundError, SkerryError, UnreachableError
-from skerry.server.context import Asked
+from skerry.server.context import Asked, Call
 from skerry.server.replies import Json
 from skerry.sites.channel import Channel
 
@@ -62,12 +62,16 @@ class _Received(StreamingResponse):
                 yield await loop.run_in_executor(_threads, self._tunnel.channel.receive, SILENCE)
 
 
+def to(connect: Callable[[], Channel], call: Call) -> StreamingResponse:
+    if len(_open) >= MAX_TUNNELS:
+        raise SkerryError(f"the server relays at most {MAX_TUNNELS} connections at a time")
+    return _Received(_Tunnel(connect(), call.caller.user))
+
+
 @router.get("/jobs/{job}/tunnel")
 def open_tunnel(call: Asked, job: str) -> StreamingResponse:
     """To a healthy instance of the service's entry role."""
-    if len(_open) >= MAX_TUNNELS:
-        raise SkerryError(f"the server forwards at most {MAX_TUNNELS} connections at a time")
-    return _Received(_Tunnel(call.control.running.dial(call.job(job).id), call.caller.user))
+    return to(lambda: call.control.running.dial(call.job(job).id), call)
 
 
 @router.post("/tunnels/{tunnel}")

@@ -27,9 +27,12 @@ def ordinary_environment() -> dict[str, str]:
 
 class LocalSite(Site):
     def connect(self) -> Channel:
+        return ProcessChannel(["/bin/sh"], self.environment())
+
+    def environment(self) -> Mapping[str, str]:
         # Skerry's own scripts must find the user's tools, such as sbatch and its configuration.
         tools = {name: os.environ[name] for name in ("PATH", "SLURM_CONF") if name in os.environ}
-        return ProcessChannel(["/bin/sh"], ordinary_environment() | tools)
+        return ordinary_environment() | tools
 
     def terminal_command(self, script: str, tty: bool) -> list[str]:
         return ["/bin/sh", "-c", script]

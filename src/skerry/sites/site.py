@@ -44,6 +44,10 @@ class Site(ABC):
     def terminal_command(self, script: str, tty: bool) -> list[str]:
         """A command that runs the script there, attached to the caller's own terminal."""
 
+    def environment(self) -> Mapping[str, str]:
+        """For such a command, when the server runs it. ssh and kubectl do not pass theirs on."""
+        return os.environ
+
     @cached_property
     def root(self) -> str:
         """The folder's absolute path; it is made on first use."""

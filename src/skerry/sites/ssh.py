@@ -24,7 +24,10 @@ REST = 2.0  # seconds for which a failure to connect answers every caller
 
 _ALWAYS = ("ClearAllForwardings=yes", "PermitLocalCommand=no", "RemoteCommand=none")
 # Without the shared connection ssh would open one of its own, but for this proxy.
-_SESSION = ("ControlMaster=no", "ProxyCommand=false", "BatchMode=yes", "LogLevel=ERROR")
+_SESSION = (
+    *("ControlMaster=no", "ProxyCommand=false", "BatchMode=yes", "LogLevel=ERROR"),
+    "EscapeChar=none",  # a team's member types at the job, and never at the server's ssh
+)
 _UNATTENDED = (
     *("BatchMode=yes", "ConnectTimeout=10", "ControlPersist=60"),
     *("ServerAliveInterval=5", "ServerAliveCountMax=4"),
