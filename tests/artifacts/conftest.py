@@ -10,6 +10,8 @@ from skerry.artifacts.snapshot import Snapshot
 from skerry.control.catalogue import Catalogue
 from skerry.control.database import open_sqlite
 from skerry.control.schema import tenants
+from skerry.sites.channel import ProcessChannel
+from skerry.sites.local import LocalSite
 from skerry.storage import Endpoint, Storage
 from tests.driver import until
 from tests.kubernetes_lab import kube, kube_lab  # noqa: F401
@@ -17,6 +19,26 @@ from tests.lab import require
 from tests.slurm_lab import own_slurm, slurm, slurm_lab  # noqa: F401
 from tests.storage import servers
 from tests.storage.servers import ACCESS_KEY, SECRET_KEY
+
+
+class BusyboxSite(LocalSite):
+    tools = None
+
+    def connect(self):
+        return ProcessChannel([f"{self.tools}/sh"], {"PATH": str(self.tools)})
+
+
+@pytest.fixture(params=["gnu", "busybox"])
+def site(request, tmp_path):
+    site = LocalSite("here", str(tmp_path / "site root"))
+    if request.param == "busybox":
+        require(busybox := servers.program("busybox"), "it needs busybox")
+        site = BusyboxSite("here", str(tmp_path / "site root"))
+        site.tools = tmp_path / "busybox"
+        site.tools.mkdir()
+        subprocess.run([busybox, "--install", "-s", site.tools], check=True)
+    yield site
+    site.close()
 
 
 @pytest.fixture

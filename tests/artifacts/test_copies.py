@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,32 +19,9 @@ from skerry.artifacts.sources import peer
 from skerry.artifacts.sources.source import SourceChangedError, StoreSource
 from skerry.artifacts.unpack import unpack
 from skerry.model.errors import UnreachableError
-from skerry.sites.channel import ProcessChannel
 from skerry.sites.local import LocalSite
 from tests.artifacts.trees import MIB, as_people_have_them, contents, noise, shards, staged, write
 from tests.driver import until
-from tests.lab import require
-from tests.storage import servers
-
-
-class BusyboxSite(LocalSite):
-    tools = None
-
-    def connect(self):
-        return ProcessChannel([f"{self.tools}/sh"], {"PATH": str(self.tools)})
-
-
-@pytest.fixture(params=["gnu", "busybox"])
-def site(request, tmp_path):
-    site = LocalSite("here", str(tmp_path / "site root"))
-    if request.param == "busybox":
-        require(busybox := servers.program("busybox"), "it needs busybox")
-        site = BusyboxSite("here", str(tmp_path / "site root"))
-        site.tools = tmp_path / "busybox"
-        site.tools.mkdir()
-        subprocess.run([busybox, "--install", "-s", site.tools], check=True)
-    yield site
-    site.close()
 
 
 class Trip:

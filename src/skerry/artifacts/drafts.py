@@ -93,7 +93,9 @@ class Draft:
             return False
         mode = (0o644 if entry.kind == FILE else 0o755) & (0o777 if self.writable else 0o555)
         rest = counted(chain([chunk], rest), self.progress)
-        self.site.feed(f"chmod u+w {file} && cat >>{file}", rest)
+        self.site.feed(
+            f"chmod u+w {file} && cat >>{file}", rest, entry.size - self.begun[entry.path]
+        )
         self.site.run(f"chmod {mode:o} {file}")
         return True
 

@@ -21,23 +21,24 @@ _UNLOCK = (
 
 
 def read_folder(
-    site: Site, path: str, is_live: bool = False, choose: Choice | None = None
+    site: Site, path: str, is_live: bool = False, choose: Choice | None = None, size: int = 0
 ) -> Iterator[Member]:
     """In a folder that a job is still writing to, a file may change as it is read: status 1."""
     unlock = f"cd {quote(path)} || exit; {_UNLOCK}"
 
-    def packed(start: str, names: Iterable[str]) -> Iterator[Member]:
+    def packed(start: str, names: Iterable[str], about: int) -> Iterator[Member]:
         script = f"{start}; {TAR} -cf - {join(names)} || [ $? -le {is_live:d} ]"
-        return read_archive(site.stream(script))
+        return read_archive(site.stream(script, about))
 
     def chosen(choose: Choice) -> Iterator[Member]:
         site.run(f"{unlock}; true", LONG_PATIENCE)
         entries = list(choose(listings.entries(site, path, "edits", is_live)))
         yield from ((entry, ()) for entry in entries if entry.kind == FOLDER)
         for batch in batches(entry for entry in entries if entry.kind != FOLDER):
-            yield from packed(f"cd {quote(path)} || exit", (f"./{entry.path}" for entry in batch))
+            names, about = (f"./{entry.path}" for entry in batch), sum(e.size for e in batch)
+            yield from packed(f"cd {quote(path)} || exit", names, about)
 
-    members = chosen(choose) if choose else packed(unlock, ["."])
+    members = chosen(choose) if choose else packed(unlock, ["."], size)
     return with_relative_links(guarded(members), f"{site.root}/{path}")
 
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, islice, takewhile
 from weakref import WeakKeyDictionary
@@ -34,7 +35,6 @@ class Router:
 
     def __init__(self) -> None:
         self._tried: WeakKeyDictionary[Site, dict[str, tuple[bool, float]]] = WeakKeyDictionary()
-        self._second_streams: WeakKeyDictionary[Site, threading.Lock] = WeakKeyDictionary()
 
     def foresee(self, site: Site, sources: Sequence[Source], size: int) -> str:
         """With no I/O, from what earlier transfers found."""
@@ -121,19 +121,19 @@ class Router:
             except Exception as error:  # noqa: BLE001 - raised below, once both have stopped
                 errors.append(error)
 
-        # One stream is held back by ssh's window on a long link, and by the wait for each new file
-        # on a shared file system. A site has few streams, so one transfer at a time gets a second.
-        second = self._second_streams.setdefault(draft.site, threading.Lock())
-        totals = missing.totals
+        # Each new file is waited for on a shared file system, so many go in two halves. A few
+        # large ones seldom divide evenly, and a site that is far gives their stream two strands.
+        totals, site = missing.totals, draft.site
+        is_left_whole = site.is_held_back and totals.size > totals.entries * CHUNK
         is_worth_two = totals.entries > 1 and totals.weight(FILE_WORTH) >= WORTH_SPLITTING
-        if is_worth_two and second.acquire(blocking=False):
-            first_half, second_half = _halves(missing)
-            (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
-            stream(first_half)
-            thread.join()
-            second.release()
-        else:
-            stream(missing)
+        with site.second_stream() if is_worth_two and not is_left_whole else nullcontext() as may:
+            if may:
+                first_half, second_half = _halves(missing)
+                (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
+                stream(first_half)
+                thread.join()
+            else:
+                stream(missing)
         if errors:
             raise errors.pop(0)
 

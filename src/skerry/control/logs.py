@@ -126,7 +126,7 @@ class Logs:
     def _within_limit(self, site: Site, path: str, size: int, mask: Mask) -> Iterator[bytes]:
         """Of a log past the limit, its start and its end, where the cause of a failure is."""
         if size <= self._limit:
-            yield from mask.stream(site.download(path))
+            yield from mask.stream(site.download(path, size))
             return
         tail = min(self._limit // 2, KEPT_TAIL)
         head = self._limit - tail

@@ -66,7 +66,8 @@ class Outputs:
         store = self._catalogue.store(tenant)
         earlier = store.manifest(before.digest) if before and before.digest and not here else ()
         present = [site for site, one in zip(sites, found, strict=True) if one is not None]
-        manifest = folders.absorb(store, (folders.read_folder(s, path) for s in present), earlier)
+        trees = (folders.read_folder(site, path, size=size) for site in present)
+        manifest = folders.absorb(store, trees, earlier)
         return Output(manifest.totals.size, manifest.digest, cluster, here), ""
 
     def parts(
@@ -105,7 +106,8 @@ class Outputs:
             elif is_live and part.is_new and (site := self.site_of(part.output)):
                 members = folders.read_folder(site, part.path, is_live, choose)
             else:
-                members = folders.read_folder(self.site_with(part), part.path, choose=choose)
+                site, size = self.site_with(part), part.output.size
+                members = folders.read_folder(site, part.path, choose=choose, size=size)
             first = list(islice(members, 1))
             for folder in _folders_for([part]) if first or not globs else ():
                 if folder in above:

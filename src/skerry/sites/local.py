@@ -66,7 +66,7 @@ class LocalSite(Site):
     def sizes(self, paths: Sequence[str]) -> list[int]:
         return [_size(self._at(path)) for path in paths]
 
-    def download(self, path: str) -> Iterator[bytes]:
+    def download(self, path: str, about: int = 0) -> Iterator[bytes]:
         offset = 0
         while chunk := self.read(path, offset, READ_SIZE):
             offset += len(chunk)

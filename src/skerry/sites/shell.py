@@ -14,7 +14,9 @@ from shlex import quote
 from skerry.model.errors import SkerryError
 from skerry.sites.channel import Channel
 
+MAX_REPLY = 64 * 1024**2
 MAX_COMPLAINT = 64 * 1024
+MARK_SIZE = 32
 
 # Standard output comes between the first two marks; the status and standard error before the third.
 _FRAME = """{{ printf %s {mark}
@@ -36,50 +38,65 @@ def printing(data: bytes) -> str:
 
 class Shell:
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._unread = b""
-        self._in_step = True
+        self.channel = channel
+        self._mark, self._unread = "", b""
+        self._in_step, self._was_fed = True, False
 
     def is_reusable(self) -> bool:
-        return self._in_step and self._channel.is_open()
+        return self._in_step and not self._was_fed and self.channel.is_open()
 
     def close(self) -> None:
-        self._channel.close()
+        self.channel.close()
 
     def call(self, script: str, feed: Iterable[bytes] | None, patience: float) -> Iterator[bytes]:
         """The script's standard output. A script that is fed must print little until the end."""
-        mark = secrets.token_hex(16)
-        frame = _FRAME.format(
-            mark=mark,
-            script=quote(script),
-            input="</dev/null" if feed is None else "",
-            # What a failed script leaves unread must not be taken for commands.
-            drain="" if feed is None else "cat >/dev/null",
-        )
-        self._in_step = False
-        self._channel.send(os.fsencode(frame), patience)
-        self._short_reply(mark, patience)  # skips whatever a login script printed
+        self.begin(script, feed is not None, patience)
         if feed is not None:  # only now, or `sh` would have read ahead into it
             for chunk in feed:
-                self._channel.send(chunk, patience)
-            self._channel.end_input()
-        yield from self._until(mark.encode(), patience)
-        status, _, said = self._short_reply(mark, patience).lstrip().partition(" ")
-        self._in_step = feed is None
+                self.channel.send(chunk, patience)
+            self.channel.end_input()
+        yield from self.reply(patience)
+
+    def ask(self, script: str, patience: float, feed: Iterable[bytes] | None = None) -> bytes:
+        """All of that at once."""
+        reply = bytearray()
+        for chunk in self.call(script, feed, patience):
+            reply += chunk
+            if len(reply) > MAX_REPLY:
+                raise ScriptError("the site's reply is larger than any honest one")
+        return bytes(reply)
+
+    def begin(self, script: str, is_fed: bool, patience: float) -> None:
+        self._mark, self._in_step, self._was_fed = secrets.token_hex(MARK_SIZE // 2), False, is_fed
+        frame = _FRAME.format(
+            mark=self._mark,
+            script=quote(script),
+            input="" if is_fed else "</dev/null",
+            # What a failed script leaves unread must not be taken for commands.
+            drain="cat >/dev/null" if is_fed else "",
+        )
+        self.channel.send(os.fsencode(frame), patience)
+        self._short_reply(patience)  # skips whatever a login script printed
+
+    def reply(self, patience: float) -> Iterator[bytes]:
+        yield from self._until_mark(patience)
+        status, _, said = self._short_reply(patience).lstrip().partition(" ")
+        self._in_step = True
         if status != "0":
             raise ScriptError(said.strip() or f"a command failed with status {status}")
 
-    def _short_reply(self, mark: str, patience: float) -> str:
+    def _short_reply(self, patience: float) -> str:
         reply = b""
-        for chunk in self._until(mark.encode(), patience):
+        for chunk in self._until_mark(patience):
             reply = (reply + chunk)[:MAX_COMPLAINT]
         return reply.decode(errors="replace")
 
-    def _until(self, mark: bytes, patience: float) -> Iterator[bytes]:
+    def _until_mark(self, patience: float) -> Iterator[bytes]:
+        mark = self._mark.encode()
         while (at := self._unread.find(mark)) < 0:
             if len(self._unread) > len(mark):
                 yield self._unread[: -len(mark)]
                 self._unread = self._unread[-len(mark) :]
-            self._unread += self._channel.receive(patience)
+            self._unread += self.channel.receive(patience)
         before, self._unread = self._unread[:at], self._unread[at + len(mark) :]
         yield before

@@ -2,25 +2,34 @@
 
 import os
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import cached_property
+from math import inf
 from shlex import join, quote
 from typing import TypeVar
 
-from skerry.model.errors import UnreachableError
+from skerry.model.errors import SkerryError, UnreachableError
 from skerry.sites.channel import Channel
-from skerry.sites.shell import ScriptError, Shell, printing
+from skerry.sites.shell import Shell, printing
+from skerry.sites.strands import SecondStrand
 
 PATIENCE = 30.0  # seconds of silence after which a short call's result is unknown
 LONG_PATIENCE = 3600.0  # for copying or listing a large tree, which prints nothing meanwhile
-MAX_REPLY = 64 * 1024**2
 MAX_INLINE = 48 * 1024  # more, and bash would take a round trip's time to read the script
 # sshd allows ten sessions on a connection. Transfers never take those that short calls need.
 SHORT_CALLS, TRANSFERS = 4, 4
 AT_ONCE = 32  # hosts
+WORTH_TWO_STRANDS = 32 * 1024**2
 
 Item = TypeVar("Item")
 
@@ -34,6 +43,8 @@ class Site(ABC):
         self._idle: list[Shell] = []
         self._short_calls = threading.Semaphore(SHORT_CALLS)
         self._transfers = threading.Semaphore(TRANSFERS)
+        self._second_stream = threading.Lock()
+        self._round_trip = inf  # of the quickest call so far
         self._held: dict[int, list[str]] = {}  # by thread: writes that wait for its next call
 
     @abstractmethod
@@ -55,20 +66,38 @@ class Site(ABC):
         folder = '"$HOME"/' + quote(given[2:]) if given.startswith("~/") else quote(given)
         script = f"umask 077; mkdir -p -- {folder} && cd -- {folder} && pwd"
         with self._shell(self._short_calls) as shell:
-            return os.fsdecode(_whole(shell.call(script, None, PATIENCE))).removesuffix("\n")
+            return os.fsdecode(shell.ask(script, PATIENCE)).removesuffix("\n")
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether one stream is slower than the link, for want of room for bytes in flight."""
+        return False
 
     def run(self, script: str, patience: float = PATIENCE) -> str:
         """The script's output. Raises `ScriptError` if it fails, `UnreachableError` if unknown."""
-        return os.fsdecode(_whole(self._call(self._short_calls, script, None, patience)))
+        return os.fsdecode(self._short_call(script, patience))
 
     def feed(self, script: str, chunks: Iterable[bytes], about: int | None = None) -> str:
         """If they are known to be `about` so few bytes, they go in the script's own round trip."""
         if about is not None and about <= MAX_INLINE:
             return self.run(f"{printing(b''.join(chunks))} | (\n{script}\n)", LONG_PATIENCE)
-        return os.fsdecode(_whole(self._call(self._transfers, script, chunks, LONG_PATIENCE)))
+        with self._shell(self._transfers) as shell, self._second_strand(about or 0) as second:
+            if second:
+                script, chunks = second.merging(script), second.deal(chunks)
+            return os.fsdecode(shell.ask(self._at_root(script), LONG_PATIENCE, chunks))
 
-    def stream(self, script: str) -> Iterator[bytes]:
-        return self._call(self._transfers, script, None, LONG_PATIENCE)
+    def stream(self, script: str, about: int = 0) -> Iterator[bytes]:
+        """`about` is how many bytes it will print, if that is known."""
+        with self._shell(self._transfers) as shell, self._second_strand(about) as second:
+            script = second.splitting(script) if second else script
+            chunks = shell.call(self._at_root(script), None, LONG_PATIENCE)
+            yield from second.gather(chunks) if second else chunks
+
+    @contextmanager
+    def second_stream(self) -> Iterator[bool]:
+        """Whether a transfer may use one more. A site has few, so one transfer at a time may."""
+        with _if_free(self._second_stream) as is_ours:
+            yield is_ours
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -107,7 +136,7 @@ class Site(ABC):
     def read(self, path: str, offset: int, limit: int) -> bytes:
         """Part of a file; nothing if there is no such file."""
         script = f"[ ! -f {quote(path)} ] || tail -c +{offset + 1} {quote(path)} | head -c {limit}"
-        return _whole(self._call(self._short_calls, script, None, PATIENCE))[:limit]
+        return self._short_call(script, PATIENCE)[:limit]
 
     def sizes(self, paths: Sequence[str]) -> list[int]:
         """Of many files in one call; 0 for one that is missing."""
@@ -116,8 +145,8 @@ class Site(ABC):
         sizes = [int(word) if word.isdecimal() else 0 for word in said.split()]
         return (sizes + [0] * len(paths))[: len(paths)]
 
-    def download(self, path: str) -> Iterator[bytes]:
-        return self.stream(f"[ ! -f {quote(path)} ] || cat {quote(path)}")
+    def download(self, path: str, about: int = 0) -> Iterator[bytes]:
+        return self.stream(f"[ ! -f {quote(path)} ] || cat {quote(path)}", about)
 
     def read_folder(self, path: str) -> dict[str, list[str]]:
         """The finished lines of a folder's small text files, by name, in one call."""
@@ -156,20 +185,40 @@ class Site(ABC):
         else:
             held += steps
 
-    def _call(
-        self, lane: threading.Semaphore, script: str, feed: Iterable[bytes] | None, patience: float
-    ) -> Iterator[bytes]:
+    def _short_call(self, script: str, patience: float) -> bytes:
+        script, began_at = self._at_root(script), time.monotonic()
+        with self._shell(self._short_calls) as shell:
+            said = shell.ask(script, patience)
+        self._round_trip = min(self._round_trip, time.monotonic() - began_at)
+        return said
+
+    def _at_root(self, script: str) -> str:
+        """With this thread's held writes before it."""
         root = quote(self.root)
         # The root is made again if scratch space was purged since the last call.
         enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
         if held := self._held.get(threading.get_ident()):
             script = f"{' && '.join(held)} || exit\n{script}"
             held.clear()
-        with self._shell(lane) as shell:
-            yield from shell.call(f"umask 077; {enter}\n{script}", feed, patience)
+        return f"umask 077; {enter}\n{script}"
 
     @contextmanager
-    def _shell(self, lane: threading.Semaphore) -> Iterator[Shell]:
+    def _second_strand(self, size: int) -> Iterator[SecondStrand | None]:
+        with ExitStack() as stack:
+            second = None
+            if (
+                size >= WORTH_TWO_STRANDS
+                and self.is_held_back
+                and stack.enter_context(self.second_stream())
+                and stack.enter_context(_if_free(self._transfers))
+            ):
+                with suppress(SkerryError):  # it lacks a tool, or allows no more sessions
+                    shell = stack.enter_context(self._shell(nullcontext()))
+                    second = SecondStrand(shell, LONG_PATIENCE)
+            yield second
+
+    @contextmanager
+    def _shell(self, lane: AbstractContextManager[object]) -> Iterator[Shell]:
         with lane:
             shell = self._idle_shell() or Shell(self.connect())
             try:
@@ -205,15 +254,16 @@ def try_each(items: Collection[Item], action: Callable[[Item], object]) -> None:
         one.result()
 
 
+@contextmanager
+def _if_free(lock: "threading.Lock | threading.Semaphore") -> Iterator[bool]:
+    is_ours = lock.acquire(blocking=False)
+    try:
+        yield is_ours
+    finally:
+        if is_ours:
+            lock.release()
+
+
 def _write_whole(path: str, text: str) -> str:
     draft = f"{quote(path)}.draft$$"
     return f"printf %s {quote(text)} >{draft} && mv {draft} {quote(path)}"
-
-
-def _whole(chunks: Iterable[bytes]) -> bytes:
-    reply = bytearray()
-    for chunk in chunks:
-        reply += chunk
-        if len(reply) > MAX_REPLY:
-            raise ScriptError("the site's reply is larger than any honest one")
-    return bytes(reply)

@@ -21,6 +21,7 @@ from skerry.sites.shell import printing
 from skerry.sites.site import PATIENCE, Site
 
 REST = 2.0  # seconds for which a failure to connect answers every caller
+FAR = 0.008  # seconds of a round trip at which a session carries 250 MB/s at most
 
 _ALWAYS = ("ClearAllForwardings=yes", "PermitLocalCommand=no", "RemoteCommand=none")
 # Without the shared connection ssh would open one of its own, but for this proxy.
@@ -50,6 +51,10 @@ class SshSite(Site):
         self._ssh = ["ssh", *(["-F", config] if config else []), "-S", str(self._socket)]
         self._connecting = threading.Lock()
         self._failure = 0.0, ""
+
+    @property
+    def is_held_back(self) -> bool:
+        return self._round_trip >= FAR
 
     def connect(self) -> Channel:
         self._ensure_connection()

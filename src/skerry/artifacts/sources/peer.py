@@ -96,8 +96,8 @@ class PeerSource(Source):
         return f"cd {quote(self._folder)} && {TAR} {options} - {names}"
 
     def _read(self, asked: dict[str, Entry]) -> Iterator[Member]:
-        sent = set()
-        for found, chunks in read_archive(self.site.stream(self._packing(asked.values()))):
+        sent, size = set(), sum(entry.size for entry in asked.values())
+        for found, chunks in read_archive(self.site.stream(self._packing(asked.values()), size)):
             entry = asked.pop(found.path, None)
             if entry and entry.is_file and isinstance(found, HardLink) and found.content in sent:
                 yield found, ()
