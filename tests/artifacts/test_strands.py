@@ -8,12 +8,13 @@ from contextlib import closing
 import pytest
 
 from skerry.model.errors import UnreachableError
-from skerry.sites import site as sites
 from skerry.sites.shell import ScriptError
+from skerry.sites.shells import TRANSFERS, Shells
+from skerry.sites.site import WORTH_TWO_STRANDS
 from skerry.sites.strands import BLOCK
 from tests.driver import until
 
-LARGE = sites.WORTH_TWO_STRANDS
+LARGE = WORTH_TWO_STRANDS
 DATA = random.Random(0).randbytes(9 * BLOCK)
 
 
@@ -22,7 +23,7 @@ def far(site, monkeypatch):
     """Its `channels` are all that it has opened."""
     connect, site.channels = site.connect, []
     monkeypatch.setattr(type(site), "is_held_back", True)
-    site.connect = lambda: site.channels.append(connect()) or site.channels[-1]
+    site.shells = Shells(lambda: site.channels.append(connect()) or site.channels[-1], site.close)
     assert site.root
     return site
 
@@ -80,7 +81,7 @@ def test_a_cut_of_either_strand_leaves_a_start_of_the_stream(far, strand):
 
 
 def test_a_reader_that_leaves_early_gives_its_streams_back(far):
-    for _ in range(2 * sites.TRANSFERS):
+    for _ in range(2 * TRANSFERS):
         with closing(far.stream("cat /dev/zero", LARGE)) as chunks:
             assert next(chunks) == bytes(BLOCK)
     assert not any(channel.is_open() for channel in far.channels)

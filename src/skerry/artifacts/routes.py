@@ -124,10 +124,10 @@ class Router:
         # Each new file is waited for on a shared file system, so many go in two halves. A few
         # large ones seldom divide evenly, and a site that is far gives their stream two strands.
         totals, site = missing.totals, draft.site
-        is_left_whole = site.is_held_back and totals.size > totals.entries * CHUNK
-        is_worth_two = totals.entries > 1 and totals.weight(FILE_WORTH) >= WORTH_SPLITTING
-        with site.second_stream() if is_worth_two and not is_left_whole else nullcontext() as may:
-            if may:
+        are_few = totals.entries <= (totals.size // CHUNK if site.is_held_back else 1)
+        is_worth_two = not are_few and totals.weight(FILE_WORTH) >= WORTH_SPLITTING
+        with site.shells.second_stream() if is_worth_two else nullcontext(False) as has_two:
+            if has_two:
                 first_half, second_half = _halves(missing)
                 (thread := threading.Thread(target=stream, args=[second_half], daemon=True)).start()
                 stream(first_half)

@@ -8,26 +8,22 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractContextManager,
-    ExitStack,
     contextmanager,
     nullcontext,
-    suppress,
 )
 from functools import cached_property
 from math import inf
 from shlex import join, quote
 from typing import TypeVar
 
-from skerry.model.errors import SkerryError, UnreachableError
 from skerry.sites.channel import Channel
-from skerry.sites.shell import Shell, printing
+from skerry.sites.shell import printing
+from skerry.sites.shells import Shells
 from skerry.sites.strands import SecondStrand
 
 PATIENCE = 30.0  # seconds of silence after which a short call's result is unknown
 LONG_PATIENCE = 3600.0  # for copying or listing a large tree, which prints nothing meanwhile
 MAX_INLINE = 48 * 1024  # more, and bash would take a round trip's time to read the script
-# sshd allows ten sessions on a connection. Transfers never take those that short calls need.
-SHORT_CALLS, TRANSFERS = 4, 4
 AT_ONCE = 32  # hosts
 WORTH_TWO_STRANDS = 32 * 1024**2
 
@@ -40,10 +36,7 @@ class Site(ABC):
     def __init__(self, name: str, root: str) -> None:
         self.name = name
         self._given_root = root
-        self._idle: list[Shell] = []
-        self._short_calls = threading.Semaphore(SHORT_CALLS)
-        self._transfers = threading.Semaphore(TRANSFERS)
-        self._second_stream = threading.Lock()
+        self.shells = Shells(self.connect, on_break=self.close)
         self._round_trip = inf  # of the quickest call so far
         self._held: dict[int, list[str]] = {}  # by thread: writes that wait for its next call
 
@@ -65,7 +58,7 @@ class Site(ABC):
         given = self._given_root
         folder = '"$HOME"/' + quote(given[2:]) if given.startswith("~/") else quote(given)
         script = f"umask 077; mkdir -p -- {folder} && cd -- {folder} && pwd"
-        with self._shell(self._short_calls) as shell:
+        with self.shells.for_short_call() as shell:
             return os.fsdecode(shell.ask(script, PATIENCE)).removesuffix("\n")
 
     @property
@@ -81,23 +74,17 @@ class Site(ABC):
         """If they are known to be `about` so few bytes, they go in the script's own round trip."""
         if about is not None and about <= MAX_INLINE:
             return self.run(f"{printing(b''.join(chunks))} | (\n{script}\n)", LONG_PATIENCE)
-        with self._shell(self._transfers) as shell, self._second_strand(about or 0) as second:
+        with self.shells.for_transfer() as shell, self._second_strand(about or 0) as second:
             if second:
                 script, chunks = second.merging(script), second.deal(chunks)
             return os.fsdecode(shell.ask(self._at_root(script), LONG_PATIENCE, chunks))
 
     def stream(self, script: str, about: int = 0) -> Iterator[bytes]:
         """`about` is how many bytes it will print, if that is known."""
-        with self._shell(self._transfers) as shell, self._second_strand(about) as second:
+        with self.shells.for_transfer() as shell, self._second_strand(about) as second:
             script = second.splitting(script) if second else script
             chunks = shell.call(self._at_root(script), None, LONG_PATIENCE)
             yield from second.gather(chunks) if second else chunks
-
-    @contextmanager
-    def second_stream(self) -> Iterator[bool]:
-        """Whether a transfer may use one more. A site has few, so one transfer at a time may."""
-        with _if_free(self._second_stream) as is_ours:
-            yield is_ours
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -176,8 +163,7 @@ class Site(ABC):
         self.run(f"rm -rf {named} 2>/dev/null || {{ {unlock}; rm -rf {named}; }}", LONG_PATIENCE)
 
     def close(self) -> None:
-        while shell := self._idle_shell():
-            shell.close()
+        self.shells.close()
 
     def _run_soon(self, steps: Sequence[str]) -> None:
         if (held := self._held.get(threading.get_ident())) is None:
@@ -187,7 +173,7 @@ class Site(ABC):
 
     def _short_call(self, script: str, patience: float) -> bytes:
         script, began_at = self._at_root(script), time.monotonic()
-        with self._shell(self._short_calls) as shell:
+        with self.shells.for_short_call() as shell:
             said = shell.ask(script, patience)
         self._round_trip = min(self._round_trip, time.monotonic() - began_at)
         return said
@@ -202,45 +188,9 @@ class Site(ABC):
             held.clear()
         return f"umask 077; {enter}\n{script}"
 
-    @contextmanager
-    def _second_strand(self, size: int) -> Iterator[SecondStrand | None]:
-        with ExitStack() as stack:
-            second = None
-            if (
-                size >= WORTH_TWO_STRANDS
-                and self.is_held_back
-                and stack.enter_context(self.second_stream())
-                and stack.enter_context(_if_free(self._transfers))
-            ):
-                with suppress(SkerryError):  # it lacks a tool, or allows no more sessions
-                    shell = stack.enter_context(self._shell(nullcontext()))
-                    second = SecondStrand(shell, LONG_PATIENCE)
-            yield second
-
-    @contextmanager
-    def _shell(self, lane: AbstractContextManager[object]) -> Iterator[Shell]:
-        with lane:
-            shell = self._idle_shell() or Shell(self.connect())
-            try:
-                yield shell
-            except UnreachableError:
-                self.close()  # the others share its connection
-                raise
-            finally:
-                if shell.is_reusable():
-                    self._idle.append(shell)
-                else:
-                    shell.close()
-
-    def _idle_shell(self) -> Shell | None:
-        while True:
-            try:
-                shell = self._idle.pop()
-            except IndexError:
-                return None
-            if shell.is_reusable():
-                return shell
-            shell.close()
+    def _second_strand(self, size: int) -> AbstractContextManager[SecondStrand | None]:
+        is_worth_it = size >= WORTH_TWO_STRANDS and self.is_held_back
+        return self.shells.second_strand(LONG_PATIENCE) if is_worth_it else nullcontext()
 
 
 def try_each(items: Collection[Item], action: Callable[[Item], object]) -> None:
@@ -252,16 +202,6 @@ def try_each(items: Collection[Item], action: Callable[[Item], object]) -> None:
         tries = [pool.submit(action, item) for item in items]
     for one in tries:
         one.result()
-
-
-@contextmanager
-def _if_free(lock: "threading.Lock | threading.Semaphore") -> Iterator[bool]:
-    is_ours = lock.acquire(blocking=False)
-    try:
-        yield is_ours
-    finally:
-        if is_ours:
-            lock.release()
 
 
 def _write_whole(path: str, text: str) -> str:
