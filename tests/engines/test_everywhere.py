@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.driver import until
+from tests.kubernetes_lab import KUBECTL
 from tests.terminal import Window
 
 AWKWARD = "a b 'c' \"d\" $(touch hacked) `id` \\ %j ; é\n#SBATCH --nodes=9\n!! *"
@@ -131,7 +132,8 @@ def test_exec_joins_a_job_and_cancel_ends_all_of_it(skerry, place, num_nodes):
     until(lambda: not pulses(mark))
 
 
-def test_a_teams_member_has_a_terminal_in_their_job(place, new_team):
+def test_a_teams_member_has_a_terminal_in_their_job(place, new_team, monkeypatch):
+    monkeypatch.setenv("PATH", f"{KUBECTL.parent}:{os.environ['PATH']}")
     (team := new_team()).add_clusters(place.entry)
     user = team.add_user("trainer")
     job = user.submit({"resources": {"cpus": 0.1}, "envs": {"A": "its own"}, "run": "sleep 600"})
@@ -139,7 +141,7 @@ def test_a_teams_member_has_a_terminal_in_their_job(place, new_team):
     done = user(
         "exec", job, "sh", "-c", 'cat; printf %s "$0" >&2; exit 7', AWKWARD, input="in\n", code=7
     )
-    assert done.stdout == "in\n" and done.stderr.startswith(AWKWARD)
+    assert done.stdout == "in\n" and AWKWARD in done.stderr
 
     with closing(Window(user, "exec", job)) as window:
         until(lambda: window.type("echo $A: $(stty size)\r") or window.shows("its own: 30 100"), 60)

@@ -64,7 +64,11 @@ def ascend(request, skerry):
     for node in (1, 2):
         file = lab.host_folder(f"n{node}").with_suffix(".conf")
         file.write_text(hccn_conf(node, devices=4))
-    entry = lab.cluster() if request.param == "slurm" else lab.hosts(accelerators="Ascend910:4")
+    # Left to itself, Slurm would then put the small roles where the large one no longer fits.
+    large_last = lab.shims(sbatch='case "$*" in *--nodes=2*) sleep 4 ;; esac; exec $real "$@"')
+    entry = lab.cluster(init=large_last)
+    if request.param == "ssh":
+        entry = lab.hosts(accelerators="Ascend910:4")
     skerry.add_clusters(entry | {"hccn_conf": f"{lab.host_root}.conf"})
     yield skerry
     skerry.close()
@@ -111,6 +115,32 @@ def test_killing_a_decode_node_restarts_that_instance_alone(ascend):
     devices = [device[2] for group in groups for device in devices_of(group["server_list"])]
     assert len(devices) == len(set(devices)) == 8
     assert after["decode"][0]["environment"]["SKERRY_ATTEMPT"] == "2"
+
+
+@pytest.mark.parametrize("ascend", ["kubernetes"], indirect=True)
+def test_small_roles_are_not_spread_over_the_room_of_a_large_one(ascend, kube):  # noqa: F811
+    roles = {"small": {"instances": 4, "resources": {"accelerators": "gpu:1"}}}
+    roles["large"] = {"resources": {"accelerators": "gpu:4"}}
+    service = {"kind": "service", "name": "chat", "roles": roles, "resources": {"cpus": 0.1}}
+    ascend.submit(service | {"run": "sleep 600"})
+    await_healthy(ascend, {"large-0": 1} | {f"small-{n}": 1 for n in range(4)}, patience=100)
+
+
+@pytest.mark.parametrize("obstacle", ["taken", "refused"])
+def test_slurm_picks_another_node_if_it_must(skerry, slurm, obstacle):  # noqa: F811
+    named = (
+        'for word; do case $word in --nodelist=*) node=${word#*=} ;; esac; done; [ -z "$node" ] ||'
+    )
+    squat = "$real -o /dev/null -w $node --exclusive --wrap 'sleep 600' >squatter"
+    sbatch = f'{named} {squat if obstacle == "taken" else "exit 1"}; exec $real "$@"'
+    skerry.add_clusters(slurm.cluster(init=slurm.shims(sbatch=sbatch)))
+    try:
+        skerry.await_log(skerry.submit({"kind": "service", "run": "echo up; sleep 600"}), "up", 180)
+        assert (slurm.folder / "squatter").exists() == (obstacle == "taken")
+    finally:
+        slurm.admin(f"scancel $(grep -os '[0-9]*$' {slurm.root}/squatter) || true")
+        skerry.close()
+    slurm.await_clean()
 
 
 def test_an_allocation_takes_edits(ascend):

@@ -54,6 +54,7 @@ def launch_of(
         gate_timeout=GATE_TIMEOUT + _time_for_others(instance),
         server_opens_gate=submission.server_opens_gate,
         is_one_of_many=job.num_replicas > 1,
+        prefers_its_slots=bool(role) and not submission.waits,
         entry=_entry_name(instance, submission.name) if role and role.entry else "",
     )
 

@@ -49,6 +49,7 @@ class Launch:
     server_opens_gate: bool = False
     is_aside: bool = False  # a job's `prepare`: one node, no accelerator, and no queue to stand in
     is_one_of_many: bool = False  # its work folder had better be on the node's own disk
+    prefers_its_slots: bool = False  # on other nodes it could take the room of its service's others
     entry: str = ""  # for a service's entry role: a DNS label for the cluster to know its port by
 
     @property

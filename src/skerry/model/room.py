@@ -65,7 +65,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """One rank's place. An engine with a queue is told only the model and how many."""
+    """One rank's place. An engine with a queue picks the devices, and as a rule the node."""
 
     node: str
     devices: Devices | None = None

@@ -146,15 +146,24 @@ def _pod(launch: Launch, pool: Pool | None) -> Object:
             for path, key in annotations.items()
         ]
         volumes.append({"name": "skerry-ascend", "downwardAPI": {"items": items}})
+    return spec | ({"affinity": affinity} if (affinity := _affinity(launch)) else {})
+
+
+def _affinity(launch: Launch) -> Object:
+    affinity: Object = {}
     if len(launch.slots) > 1:
         apart = {
             "labelSelector": {"matchLabels": {SUBMISSION: launch.name}},
             "topologyKey": specs.HOSTNAME,
         }
-        spec["affinity"] = {
-            "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
-        }
-    return spec
+        affinity["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
+    if launch.prefers_its_slots:
+        names = (
+            {"key": "metadata.name", "operator": "In", "values": [s.node]} for s in launch.slots
+        )
+        terms = [{"weight": 100, "preference": {"matchFields": [name]}} for name in names]
+        affinity["nodeAffinity"] = {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+    return affinity
 
 
 def _container(launch: Launch, cluster: Cluster, command: list[str], pool: Pool | None) -> Object:

@@ -84,14 +84,19 @@ class SlurmEngine(Engine):
             raise RefusedError(f"its partition takes jobs of {bound} {counted(count, 'node')}")
         site, asked = self._site, options.of_job(launch, self.cluster, allowed)
         batch = {"batch": script.batch_script(launch, site, asked)}
+        hand_over = script.submission(launch, site.root, asked, may_exist)
+        if names_nodes := options.preferred_nodes(launch, self.cluster):
+            hand_over += f" || exit\n{script.any_node_later(launch)}"
         try:
             with site.together():
                 self._login.images.write(site, launch, script.settings(launch, allowed), batch)
-                said = self._slurm.run(script.submission(launch, site.root, asked, may_exist))
+                said = self._slurm.run(hand_over)
         except ScriptError as error:
             if (accepted := self._find(launch.name)) is not None:
                 return accepted  # only its reply was lost
             complaint = f"sbatch: {jobs.tidy_complaint(str(error))}"
+            if names_nodes and not jobs.is_passing(complaint):  # such as for a reservation
+                return self.submit(replace(launch, prefers_its_slots=False), may_exist)
             raise (SkerryError if jobs.is_passing(complaint) else RefusedError)(complaint) from None
         ids = re.findall(r"^(\d+)(?:;\S+)?$", said, re.M)  # a site's plug-in may print too
         return ids[-1] if ids else ""

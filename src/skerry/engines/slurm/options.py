@@ -29,6 +29,7 @@ def of_job(launch: Launch, cluster: Cluster, rules: Rules) -> list[str]:
     limit = min(filter(None, [launch.segment, launch.time_limit]), default=None)
     own = {
         "nodes": len(launch.slots),
+        "nodelist": preferred_nodes(launch, cluster),
         "ntasks-per-node": 1,
         "cpus-per-task": resources.cpus and ceil(resources.cpus),
         "mem": resources.memory and f"{ceil(resources.memory / MIB)}M",
@@ -37,6 +38,11 @@ def of_job(launch: Launch, cluster: Cluster, rules: Rules) -> list[str]:
     }
     outranked = [rival for name, rivals in _RIVALS.items() if own[name] for rival in rivals]
     return of_site(cluster, rules, outranked) + _spelled(own)
+
+
+def preferred_nodes(launch: Launch, cluster: Cluster) -> str:
+    is_ours_to_say = launch.prefers_its_slots and not value(cluster, "--nodelist", "-w")
+    return ",".join(slot.node for slot in launch.slots) if is_ours_to_say else ""
 
 
 def value(cluster: Cluster, *spellings: str) -> str:

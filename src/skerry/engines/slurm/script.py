@@ -86,6 +86,12 @@ def submission(launch: Launch, root: str, options: Sequence[str], is_repeat: boo
     return keep + _sbatch(launch, root, options, after_namesakes=is_repeat)
 
 
+def any_node_later(launch: Launch) -> str:
+    """Slurm takes a list of nodes as a must, so a job that still waits is soon freed of it."""
+    update = join(["scontrol", "update", f"JobName={launch.name}", "ReqNodeList="])
+    return f'(sleep 60; {update} UserID="$(id -u)") >/dev/null 2>&1 &'
+
+
 def settings(launch: Launch, rules: Rules) -> str:
     flags = assignments(own_disk="1" * launch.is_one_of_many, is_chained="1" * _is_chained(launch))
     return _THIS_NODE + flags + _device_settings(launch.slots[0].devices, rules)
