@@ -2,10 +2,16 @@
 
 import json
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from skerry.engines.engine import Launch
+from skerry.engines.registry import engine_for
+from skerry.model.cluster import Cluster
+from skerry.model.job import Job
+from skerry.model.room import Slot
+from tests.driver import until
 from tests.kubernetes_lab import NPU, PYTHON, kube, kube_lab  # noqa: F401
 from tests.services.ascend import devices_of, hccn_conf
 from tests.services.small import FIRST, await_healthy, chat, forwarded, tables_validate
@@ -117,13 +123,15 @@ def test_killing_a_decode_node_restarts_that_instance_alone(ascend):
     assert after["decode"][0]["environment"]["SKERRY_ATTEMPT"] == "2"
 
 
-@pytest.mark.parametrize("ascend", ["kubernetes"], indirect=True)
-def test_small_roles_are_not_spread_over_the_room_of_a_large_one(ascend, kube):  # noqa: F811
-    roles = {"small": {"instances": 4, "resources": {"accelerators": "gpu:1"}}}
-    roles["large"] = {"resources": {"accelerators": "gpu:4"}}
-    service = {"kind": "service", "name": "chat", "roles": roles, "resources": {"cpus": 0.1}}
-    ascend.submit(service | {"run": "sleep 600"})
-    await_healthy(ascend, {"large-0": 1} | {f"small-{n}": 1 for n in range(4)}, patience=100)
+@pytest.mark.parametrize("node", ["n1", "n2"])
+def test_kubernetes_does_not_spread_instances_that_were_planned_together(kube, node):  # noqa: F811
+    job = Job(run="sleep 600", resources={"cpus": 0.2})
+    with closing(engine_for(Cluster(**kube.entry), lambda _: None)) as engine:
+        for name in "abcd":
+            launch = Launch(f"skerry-{name}", job, (Slot(node),), prefers_its_slots=True)
+            engine.submit(launch, may_exist=False)
+        until(lambda: sum("nodeName" in pod["spec"] for pod in kube.pods()) == 4, 60)
+    assert {pod["spec"]["nodeName"] for pod in kube.pods()} == {node}
 
 
 @pytest.mark.parametrize("obstacle", ["taken", "refused"])
