@@ -302,7 +302,7 @@ def team(watch, admin):
     for line in ("whoami", "tenants set vision --weight 2", "tenants", "users", "tokens", "audit"):
         watch.command(line)
     watch.command("exec live -- true", trips=2, note="relayed")
-    watch.command("run debug.yaml --in debug", trips=2, note="relayed")
+    watch.command("run ../../work/debug.yaml --in debug", trips=2, note="relayed")
     watch.call(admin.client.job("live").run_beside, ["true"], 0, None, 0, False, trips=2)
     for group in ("clusters", "tenants", "users", "tokens"):
         watch.command(f"{group} ls")
