@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import suppress
+from math import inf
 
 import pytest
 from hypothesis import given
@@ -87,6 +88,16 @@ def test_limits_of_partition_qos_and_account(entry, limits):
     rules = Rules.parse(RULES, HPC.model_copy(update=entry))
     assert (rules.max_time, rules.max_queued) == limits and rules.confines_devices
     assert bool(rules.closed) == (entry.get("partition") == "gpu")
+
+
+@pytest.mark.parametrize(
+    ("flags", "nodes"),
+    [("", (2, 4)), ("PartitionMaxNodes", (2, inf)), ("DenyOnLimit,PartitionMinNodes", (0, 4))],
+)
+def test_a_flag_of_the_qos_lifts_the_partitions_limit_on_nodes(flags, nodes):
+    said = f"PartitionName=main Default=YES MinNodes=2 MaxNodes=4\nqos|normal|||{flags}\n"
+    rules = Rules.parse(said, HPC)
+    assert (rules.min_nodes, rules.max_nodes) == nodes
 
 
 @pytest.mark.parametrize(

@@ -126,3 +126,9 @@ def test_replicas_are_whole_copies_with_their_own_peers(skerry):
 
 def test_forward_says_why_it_cannot(skerry):
     assert "is no service" in skerry("forward", skerry.submit("run: sleep 300"), code=2).stderr
+
+
+def test_a_variable_on_the_command_line_outranks_a_roles_own(skerry):
+    roles = {"web": {"envs": {"A": "role", "B": "role"}}}
+    service = {"kind": "service", "roles": roles, "run": "echo $A $B.; sleep 600"}
+    assert skerry.await_log(skerry.submit(service, "-e", "A=typed"), ".") == "typed role.\n"
