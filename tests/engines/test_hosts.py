@@ -91,6 +91,23 @@ def test_exec_opens_a_shell_at_a_terminal(skerry, slurm, kind):
     assert terminal.returncode == 5
 
 
+def test_many_terminals_leave_skerry_its_own_sessions(skerry, slurm):
+    skerry.add_clusters(slurm.hosts(hosts=["n1"]))
+    job = skerry.submit({"run": "echo ready; sleep 600"})
+    skerry.await_log(job, "ready", 60)
+    terminals = []
+    try:
+        for _ in range(13):  # sshd allows ten on a connection
+            terminals.append(skerry.start("exec", job, "sh", "-c", "echo in; exec sleep 600"))
+            assert terminals[-1].stdout.readline() == "in\n"
+        skerry.write("code/large", "x" * 1_000_000)
+        assert skerry.run({"workdir": "code", "run": "ls"}).stdout == "large\n"
+    finally:
+        for terminal in terminals:
+            terminal.kill()
+            terminal.wait()
+
+
 def test_add_tells_a_login_node_from_plain_hosts(skerry, own_slurm):
     own_slurm.admin("scontrol update PartitionName=main Default=NO")
     access = "--ssh-config", own_slurm.ssh_config

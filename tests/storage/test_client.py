@@ -233,6 +233,16 @@ def test_a_local_put_keeps_links_and_permissions(storage, tmp_path):
     )
 
 
+def test_a_file_is_on_disk_before_it_replaces_another(storage, tmp_path, monkeypatch):
+    (file := tmp_path / "checkpoint").write_bytes(b"old")
+    flushed = []
+    monkeypatch.setattr(
+        os, "fsync", lambda new: flushed.append((os.fstat(new).st_size, file.read_bytes()))
+    )
+    storage.put(file, b"newer")
+    assert flushed == [(5, b"old")]
+
+
 def test_importing_loads_nothing_heavy(python):
     loaded = python("import sys, skerry.storage; print(*sys.modules)").stdout.split()
     assert not {"botocore", "pycurl", "fsspec", "numpy", "logging"} & set(loaded)
