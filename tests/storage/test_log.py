@@ -56,6 +56,23 @@ def test_each_workers_call_is_logged_once(python):
     assert len(logged) >= 3
 
 
+def test_a_worker_that_is_terminated_as_it_leaves_still_logs_its_calls(python, tmp_path):
+    script = f"""{SETUP}
+    import os, signal
+
+    def work():
+        client.get(__file__)
+        terminate = lambda record: os.kill(os.getpid(), signal.SIGTERM) or True
+        logging.root.handlers[0].addFilter(terminate)
+
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == -signal.SIGTERM
+    """
+    assert totals(python(script, SKERRY_PROFILE_DIR=tmp_path).stdout) == [1]
+
+
 def test_a_log_file_with_the_memory_trace(python, tmp_path):
     (tmp_path / "petreloss.conf").write_text(
         "[default]\nlog_file_path = logs\nenable_mem_trace = on"

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from contextlib import closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from skerry.server.app import create_api
 from skerry.server.dashboard.app import create_dashboard
 from skerry.server.rules import RULES
 from skerry.server.team.app import ROUTERS
-from tests.driver import PROJECT
+from tests.driver import PROJECT, until
 from tests.lab import require
 from tests.team_driver import Team
 
@@ -128,6 +129,18 @@ def test_a_colleague_reads_a_job_and_does_not_steer_it(world, action):
 @pytest.mark.parametrize("route", [route for route, rule in RULES.items() if rule is None])
 def test_not_even_an_admin_reaches_the_servers_own_machine(world, route):
     assert ask(world, route, world.team.token)[0] == 403
+
+
+@pytest.mark.parametrize("path", ["/v1/tunnels/0?offset=0", "/v1/packs", "/v1/jobs", "/sign-in"])
+def test_a_client_that_hangs_up_within_its_request_is_no_fault_of_the_servers(world, path):
+    server, heard = world.team.server, len(world.team.server.log.read_text())
+    with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+        headers = {"Authorization": f"Bearer {world.owner.token}", "Content-Length": "100"}
+        connection.request("POST", path, b"x", headers)
+    said = until(
+        lambda: re.search(rf'POST {path[:8]}.*?"status": (\d+)', server.log.read_text()[heard:])
+    )
+    assert said[1] == "400"
 
 
 def test_a_newer_client_does_not_stop_a_teams_server(world):

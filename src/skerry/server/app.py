@@ -5,6 +5,7 @@ import time
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import DBAPIError
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skerry import __version__
@@ -29,7 +30,7 @@ from skerry.server import (
 )
 from skerry.server.context import Context, admit
 from skerry.server.dashboard import links
-from skerry.server.replies import Json, come_back
+from skerry.server.replies import Json, come_back, cut_short
 
 # A request is matched against them in turn, so the busiest come first.
 _ROUTES = (
@@ -62,6 +63,7 @@ def create_api(*more: APIRouter) -> FastAPI:
         app.include_router(router)
     for kind in (SkerryError, RequestValidationError, DBAPIError, OSError, UnicodeError):
         app.add_exception_handler(kind, refuse)
+    app.add_exception_handler(ClientDisconnect, cut_short)
     return app
 
 

@@ -12,7 +12,6 @@ import anyio
 from fastapi import APIRouter, Body, Query, Request
 from pydantic import StringConstraints
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
 from skerry.artifacts.archive import CHUNK, HardLink, read_archive, write_archive
@@ -137,7 +136,5 @@ def _chunks(request: Request) -> Iterator[bytes]:
         while chunk := coming.result():
             coming = asyncio.run_coroutine_threadsafe(next_chunk(), loop)
             yield chunk
-    except ClientDisconnect:
-        raise InvalidError("the upload was cut short") from None
     finally:
         coming.cancel()

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 
@@ -11,6 +12,11 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, separators=(",", ":")).encode()
+
+
+async def cut_short(request: Request, error: Exception) -> Json:
+    """For a client that hung up within its request. Only the log sees it."""
+    return Json({"error": "the request was cut short"}, 400)
 
 
 def come_back(reason: str) -> Json:

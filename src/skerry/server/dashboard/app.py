@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import DBAPIError
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -31,7 +32,7 @@ from skerry.server.dashboard import (
 )
 from skerry.server.dashboard.liveness import await_change
 from skerry.server.dashboard.rendering import TEMPLATES, render
-from skerry.server.replies import Json
+from skerry.server.replies import Json, cut_short
 
 _HEADERS = {
     "content-security-policy": (
@@ -54,6 +55,7 @@ def create_dashboard(context: Context) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (SkerryError, RequestValidationError, HTTPException, DBAPIError, OSError):
         app.add_exception_handler(kind, _refuse)
+    app.add_exception_handler(ClientDisconnect, cut_short)
     app.add_middleware(_Guard, context=context)
     for name in TEMPLATES.list_templates():
         TEMPLATES.get_template(name)  # compiled now, and not while a page is awaited

@@ -11,6 +11,7 @@ from time import perf_counter_ns
 
 from skerry.storage.profile import log, publish
 from skerry.storage.profile.figures import Figures, sum_by_key
+from skerry.storage.profile.signals import sigterm_held
 from skerry.storage.profile.table import BYTES, HIT, MISS, NANOSECONDS, TABLE, Label
 
 # Counts one call: takes the `perf_counter_ns` at which it began and the bytes that it moved.
@@ -131,8 +132,9 @@ def start_reporting() -> None:
 
 @atexit.register
 def _report_at_exit() -> None:
-    publish.publish()
-    log.write_remainder(_meters)
+    with sigterm_held():  # a pool that closes sends it to workers that are leaving already
+        publish.publish()
+        log.write_remainder(_meters)
 
 
 def _leave_rows_to_parent() -> None:

@@ -11,6 +11,7 @@ import time
 
 from skerry.storage.profile.figures import sum_by_key
 from skerry.storage.profile.reports import VERSION
+from skerry.storage.profile.signals import sigterm_held
 from skerry.storage.profile.table import PUBLISHED_AT, PUBLISHED_CALLS, TABLE
 
 INTERVAL = 2.0
@@ -20,7 +21,7 @@ _FOLDER = os.environ.get("SKERRY_PROFILE_DIR")
 def keep_publishing() -> None:
     if _FOLDER:
         # Starting a thread fails at shutdown, and at a limit on their number.
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(RuntimeError), sigterm_held():
             threading.Thread(target=_publish_in_turn, name="skerry-profile", daemon=True).start()
 
 
