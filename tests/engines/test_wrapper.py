@@ -17,6 +17,9 @@ from skerry.model.room import Slot
 from skerry.sites.local import LocalSite
 from tests.driver import is_alive, until
 
+# A wrapper finds its processes by the job's name, all over the machine, and these share one.
+pytestmark = pytest.mark.xdist_group("wrapper")
+
 
 @pytest.fixture
 def site(tmp_path):
