@@ -13,6 +13,7 @@ from skerry.cli.options import JOB_FILE, checked_duration, connect, envs_option,
 from skerry.cli.streaming import LogPrinter
 from skerry.cli.terminal import has_terminal, say
 from skerry.client.api import Client
+from skerry.client.handle import JobHandle
 from skerry.client.values import LogChunk
 from skerry.model.errors import SkerryError
 
@@ -37,16 +38,16 @@ def alloc(file: str, envs: dict[str, str], on: str | None, idle: str | None) -> 
     say(f"run there with `skerry run {file} --in {job.id}`; let go with `skerry cancel {job.id}`")
 
 
-def attend(client: Client, job_id: str, ranks: Sequence[Mapping[str, list[str]]]) -> int:
+def attend(client: Client, job: JobHandle, ranks: Sequence[Mapping[str, list[str]]]) -> int:
     """Rank 0 gets the terminal. Returns the exit code of the first rank that fails."""
 
     def beside(rank: int, verb: str) -> subprocess.Popen[bytes]:
         is_attached = verb == "start" and not rank
         if client.connection.personal:
             tty = is_attached and has_terminal()
-            line = client.job(job_id).command_beside(ranks[rank][verb], 0, None, rank, tty)
+            line = job.command_beside(ranks[rank][verb], 0, None, rank, tty)
         else:
-            relay = [sys.executable, "-P", "-m", "skerry", "exec", f"--rank={rank}", job_id]
+            relay = [sys.executable, "-P", "-m", "skerry", "exec", f"--rank={rank}", job.id]
             line = [*relay, "--", *ranks[rank][verb]]
         return _start(line, is_attached)
 
@@ -63,9 +64,12 @@ def attend(client: Client, job_id: str, ranks: Sequence[Mapping[str, list[str]]]
     finally:
         if status == 130 or any(process.poll() is None for process in processes):
             # Closing an ssh session or an exec ends nothing at its far end.
-            with suppress(SkerryError):  # the allocation itself may be over
-                for stopping in [beside(rank, "stop") for rank in range(len(ranks))]:
-                    stopping.communicate()
+            stops = []
+            for rank in range(len(ranks)):
+                with suppress(SkerryError):  # its host may be away, or the allocation over
+                    stops.append(beside(rank, "stop"))
+            for stopping in stops:
+                stopping.communicate()
             for process in processes:
                 process.terminate()
             for process in processes:

@@ -108,7 +108,7 @@ def _run_inside(
             time.sleep(0.1)
     if status.state.is_final:
         raise SkerryError(f"the allocation is over: {ending(status)}")
-    code = attend(client, allocation.id, allocation.visit(file, envs))
+    code = attend(client, allocation, allocation.visit(file, envs))
     if output and (files := allocation.fetch(output)):
         say(f"{counted(files, 'file')} in {output}")
     return code
